@@ -1,0 +1,1 @@
+//! The pi-env client as a state machine without I/O.

@@ -1,0 +1,1 @@
+//! The WebAssembly binding of the pi-env client.

@@ -1,0 +1,1 @@
+//! Frames and typed messages of pi-env's wire protocol.

@@ -1,0 +1,1 @@
+//! The daemon that serves files, commands and watchers on stdio.

@@ -1,0 +1,1 @@
+//! Starts pi-env daemons, locally or through the system's ssh.

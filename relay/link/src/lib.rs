@@ -1,0 +1,1 @@
+//! The resumable protocol between a client and the relay.

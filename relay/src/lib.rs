@@ -1,0 +1,1 @@
+//! The relay between WebSocket clients and pi-env daemons.
