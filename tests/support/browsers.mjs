@@ -1,0 +1,95 @@
+// The system's browsers, headless, with their own profiles and no network but loopback.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { removeDir, tempDir } from "./folders.mjs";
+import { start, which } from "./processes.mjs";
+import { waitFor } from "./wait.mjs";
+
+export const CHROMIUM_ARGS = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--no-first-run",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+];
+
+export const FIREFOX_PREFS = {
+  "network.dns.disabled": true,
+  "network.captive-portal-service.enabled": false,
+  "network.connectivity-service.enabled": false,
+  "services.settings.server": "data:,",
+  "browser.shell.checkDefaultBrowser": false,
+  "datareporting.policy.dataSubmissionEnabled": false,
+};
+
+/** Variables that keep a browser's caches and crash reports inside `folder`. */
+export function browserHome(folder) {
+  return { HOME: folder, TMPDIR: folder, XDG_CONFIG_HOME: folder, XDG_CACHE_HOME: folder, XDG_DATA_HOME: folder };
+}
+
+/** A Playwright `Browser`; `close()` it. */
+export async function launchChromium({ args = [], ...options } = {}) {
+  const { chromium } = await import("playwright-core");
+  return chromium.launch({
+    executablePath: process.env.PI_ENV_CHROMIUM || which("chromium", "chromium-browser", "google-chrome"),
+    args: [...CHROMIUM_ARGS, ...args],
+    env: { ...process.env, ...browserHome(tempDir("chromium")) },
+    ...options,
+  });
+}
+
+/** Opens `url` in Firefox. Nothing drives it: the page reports by itself. */
+export function launchFirefox(url) {
+  const profile = tempDir("firefox");
+  const prefs = Object.entries(FIREFOX_PREFS).map((pref) => `user_pref(${pref.map((x) => JSON.stringify(x))});\n`);
+  writeFileSync(join(profile, "user.js"), prefs.join(""));
+  const program = process.env.PI_ENV_FIREFOX || which("firefox", "firefox-esr");
+  const firefox = start(program, ["--headless", "--no-remote", "--profile", profile, url], {
+    env: browserHome(profile),
+  });
+  return {
+    async close() {
+      await firefox.stop("SIGKILL");
+      removeDir(profile);
+    },
+  };
+}
+
+async function openInChromium(url) {
+  const browser = await launchChromium();
+  await (await browser.newPage()).goto(url);
+  return browser;
+}
+
+/**
+ * Calls the default export of the module `code` (see `bundle`) with `argument` in a page of `site`, and gives its
+ * result. Both travel as JSON. `browser` is "chromium", "firefox", or a function that opens a URL and gives `{close}`.
+ */
+export async function runInBrowser(browser, site, code, argument, { timeoutMs = 240_000 } = {}) {
+  let outcome;
+  Object.assign(site.files, {
+    "/run.html": '<!doctype html><title>Test</title><script type="module" src="/run.js"></script>',
+    "/run-code.js": code,
+    "/run.js": `
+      const outcome = await import("/run-code.js")
+        .then((module) => module.default(${JSON.stringify(argument)}))
+        .then((value) => ({ value }), (error) => ({ error: error + "\\n" + error?.stack }));
+      await fetch("/run-outcome", { method: "POST", body: JSON.stringify(outcome) });`,
+    async "/run-outcome"(request, response) {
+      outcome = JSON.parse(await text(request));
+      response.end();
+    },
+  });
+  const open = { chromium: openInChromium, firefox: launchFirefox }[browser] ?? browser;
+  const opened = await open(`${site.url}/run.html`);
+  try {
+    await waitFor(() => outcome, "the page's result", { timeoutMs });
+  } finally {
+    await opened.close();
+  }
+  if (outcome.error) throw new Error(`in the page: ${outcome.error}`);
+  return outcome.value;
+}
