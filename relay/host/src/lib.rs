@@ -1,1 +1,97 @@
-//! Starts pi-env daemons, locally or through the system's ssh.
+//! Starts pi-env daemons, as children of this process or on any host that the system's `ssh` reaches.
+//!
+//! A [`Target`] says where a daemon runs. [`Hosts`] holds what targets share, above all the trusted host keys, and
+//! [`Hosts::launch`] turns a target into a running [`Daemon`]. Every failure is a [`Diagnosis`] with a stable
+//! [`Code`]. `docs/hosts.md` describes the whole path. This crate runs on Unix; the hosts may be anything.
+
+mod daemon;
+mod deploy;
+mod diagnosis;
+mod dialogue;
+mod keys;
+mod launch;
+mod platform;
+mod process;
+mod ssh;
+mod state;
+mod sys;
+mod target;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+pub use daemon::Daemon;
+pub use diagnosis::{Code, Diagnosis, Step};
+pub use keys::{HostKeyScan, Standing};
+pub use process::Process;
+pub use target::{Target, TargetSettings};
+
+/// What a launch reports while it runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// ssh is connecting and logging in.
+    Login,
+    /// The daemon is being uploaded.
+    Upload {
+        /// The bytes that have arrived on the host.
+        sent: u64,
+        /// The daemon's size.
+        total: u64,
+    },
+    /// The daemon is verified and is being started.
+    Starting,
+    /// A line from ssh or from the host's start-up files.
+    Log(String),
+    /// Advice about the host, which blocks nothing.
+    Warning(String),
+    /// A line of the daemon's stderr. These go on for as long as it runs.
+    Stderr(String),
+}
+
+type Report = Arc<dyn Fn(Progress) + Send + Sync>;
+
+/// The way to all targets. Clones share one set of caches.
+#[derive(Clone, Debug)]
+pub struct Hosts(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    state_dir: PathBuf,
+    pins: tokio::sync::OnceCell<ssh::Pins>,
+    hashes: deploy::Hashes,
+    /// Targets last seen to run Windows, where trying `sh` first would waste a login.
+    windows_targets: Mutex<HashSet<String>>,
+}
+
+impl Hosts {
+    /// Keeps host keys in `state_dir/known_hosts` and generated ssh configs in `state_dir/ssh`. Does no I/O.
+    pub fn new(state_dir: &Path) -> Self {
+        Self(Arc::new(Shared {
+            state_dir: std::path::absolute(state_dir).unwrap_or_else(|_| state_dir.to_owned()),
+            pins: Default::default(),
+            hashes: Default::default(),
+            windows_targets: Default::default(),
+        }))
+    }
+
+    /// The only file whose host keys are trusted.
+    pub fn known_hosts_path(&self) -> PathBuf {
+        self.0.state_dir.join("known_hosts")
+    }
+}
+
+/// Locks state that is valid after every single change, so that a panic elsewhere cannot have broken it.
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Runs file system work off the async threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and is about to drop the caller too.
+        Err(_) => std::future::pending().await,
+    }
+}

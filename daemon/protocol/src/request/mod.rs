@@ -1,0 +1,171 @@
+//! Requests: [`Request`] has one variant per `op`, and [`Access`] says which grant each needs.
+#![allow(missing_docs, reason = "a field that mirrors the wire is described in docs/protocol.md")]
+
+mod files;
+mod programs;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::files::*;
+pub use self::programs::*;
+use crate::fields::lenient;
+use crate::{RequestId, WireError, code};
+
+/// The JSON of a request frame.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "camelCase")]
+pub enum Request {
+    Hello {
+        #[serde(default, deserialize_with = "lenient")]
+        protocol: u32,
+    },
+    Lstat {
+        path: String,
+    },
+    Realpath {
+        path: String,
+    },
+    Write(Write),
+    WriteChunk {
+        handle: Handle,
+    },
+    Truncate {
+        path: String,
+        size: u64,
+    },
+    Fsync {
+        path: String,
+    },
+    Rename {
+        path: String,
+        to: String,
+    },
+    Mkdir {
+        path: String,
+        #[serde(default, deserialize_with = "lenient")]
+        recursive: bool,
+    },
+    Rm {
+        path: String,
+        #[serde(default, deserialize_with = "lenient")]
+        recursive: bool,
+        #[serde(default, deserialize_with = "lenient")]
+        force: bool,
+    },
+    Mkdtemp {
+        path: String,
+    },
+    Open(Open),
+    Pread {
+        handle: Handle,
+        length: u64,
+        #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+        offset: Option<u64>,
+    },
+    Fstat {
+        handle: Handle,
+    },
+    ScanLines(ScanLines),
+    Opendir {
+        path: String,
+        /// Feature `prefetch`: also answer a first `readdir` with this `max`, as `page`.
+        #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+        prefetch: Option<u64>,
+    },
+    Readdir {
+        handle: Handle,
+        max: u64,
+    },
+    Close {
+        handle: Handle,
+    },
+    ListFiles(ListFiles),
+    Watch(Watch),
+    Save(Save),
+    /// Feature `save`: ends a kept [`Save`] behind its earlier chunks and frees the handle. Gives a
+    /// [`crate::reply::Saved`]. After a failed chunk it fails too.
+    SaveCommit {
+        handle: Handle,
+    },
+    Exec(Exec),
+    Pty(Pty),
+    PtyWrite {
+        target: RequestId,
+    },
+    PtyResize {
+        target: RequestId,
+        cols: u64,
+        rows: u64,
+    },
+    PtyForeground {
+        target: RequestId,
+    },
+    Process(Process),
+    ProcessWrite {
+        target: RequestId,
+    },
+    ProcessCloseStdin {
+        target: RequestId,
+    },
+    /// Feature `credit`: lets the output of `target` flow up to `offset`, counted in payload bytes of both streams
+    /// from the program's start. The highest offset holds. Handled as it is read; gives `{}` even for a finished target.
+    Credit {
+        target: RequestId,
+        offset: u64,
+    },
+    /// Answered by the relay, with a [`crate::reply::Terminals`].
+    ListTerminals,
+    /// Answered by the relay: first the recent output as `replay` events of `target`, then a
+    /// [`crate::reply::Attached`]. From then on the frames of `target` reach this client.
+    AttachTerminal {
+        target: RequestId,
+    },
+    /// Any other `op`.
+    #[serde(other, skip_serializing)]
+    Unknown,
+}
+
+/// The grant that an operation needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Any grant at all.
+    Any,
+    /// It changes nothing.
+    Read,
+    /// It changes files.
+    Write,
+    /// It starts or drives a program.
+    Exec,
+}
+
+impl Request {
+    /// Reads a request, or gives its `EINVAL`. A repeated key is refused, so that no two readers of one frame can
+    /// disagree on its operation.
+    pub fn parse(json: &[u8]) -> Result<Self, WireError> {
+        // Serde would also take an array, with the operation as its first item.
+        if !json.trim_ascii_start().starts_with(b"{") {
+            return Err(WireError::new(code::EINVAL, "invalid request: not a JSON object"));
+        }
+        serde_json::from_slice(json).map_err(|error| {
+            // The text can quote a whole field, and the reply has to fit a frame.
+            let cause: String = error.to_string().chars().take(200).collect();
+            WireError::new(code::EINVAL, format!("invalid request: {cause}"))
+        })
+    }
+
+    /// The grant that this request needs; `None` if no grant covers it.
+    pub fn access(&self) -> Option<Access> {
+        use Request::*;
+        Some(match self {
+            Hello { .. } | Close { .. } => Access::Any,
+            Lstat { .. } | Realpath { .. } | Open(_) | Pread { .. } | Fstat { .. } | ScanLines(_) => Access::Read,
+            Opendir { .. } | Readdir { .. } | ListFiles(_) | Watch(_) => Access::Read,
+            Write(_) | WriteChunk { .. } | Truncate { .. } | Fsync { .. } | Rename { .. } => Access::Write,
+            Mkdir { .. } | Rm { .. } | Mkdtemp { .. } | Save(_) | SaveCommit { .. } => Access::Write,
+            Exec(_) | Pty(_) | PtyWrite { .. } | PtyResize { .. } | PtyForeground { .. } => Access::Exec,
+            Process(_) | ProcessWrite { .. } | ProcessCloseStdin { .. } | Credit { .. } => Access::Exec,
+            ListTerminals | AttachTerminal { .. } => Access::Exec,
+            Unknown => return None,
+        })
+    }
+}

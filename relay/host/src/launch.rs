@@ -1,0 +1,237 @@
+//! From a target to a running daemon: log in, deploy, wait for the sync line, say `hello`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use data_encoding::HEXLOWER;
+use ring::rand::{SecureRandom, SystemRandom};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
+use tracing::field::Empty;
+use tracing::{Instrument, Span, info_span};
+
+use crate::daemon::{CallError, greet};
+use crate::deploy::{self, Script};
+use crate::diagnosis::last_words;
+use crate::dialogue::{Heard, Listener};
+use crate::platform::{Platform, find_daemon, is_posix_on_windows};
+use crate::process::Spawned;
+use crate::ssh::{self, LOGIN_LIMIT, Ssh};
+use crate::target::SshTarget;
+use crate::{Code, Daemon, Diagnosis, Hosts, Process, Progress, Report, Step, Target, lock};
+
+/// How long start-up files may take, and again how long the daemon may.
+const START_LIMIT: Duration = Duration::from_secs(30);
+
+impl Hosts {
+    /// Starts a daemon on `target`, installing it first if the host lacks it.
+    ///
+    /// Each step has its own time limit, and none runs out while an upload moves. Dropping the future ends what it
+    /// started. `report` must not block. The spans `ssh.login` and `deploy` open under the current one.
+    pub async fn launch(
+        &self,
+        target: &Target,
+        report: impl Fn(Progress) + Send + Sync + 'static,
+    ) -> Result<Daemon, Diagnosis> {
+        // Boxed, so that a session's task does not carry a launch's state for the rest of its life.
+        match &target.ssh {
+            Some(settings) => Box::pin(self.launch_over_ssh(target, settings, Arc::new(report))).await,
+            None => Box::pin(launch_locally(target, Arc::new(report))).await,
+        }
+    }
+
+    async fn launch_over_ssh(
+        &self,
+        target: &Target,
+        settings: &SshTarget,
+        report: Report,
+    ) -> Result<Daemon, Diagnosis> {
+        let ssh = Ssh::new(self, target, settings).await?;
+        report(Progress::Login);
+        let span = info_span!("ssh.login", error.code = Empty, otel.status_code = Empty);
+        let (mut launch, script, probe) = traced(span, self.log_in_to_any_system(&ssh, target, &report)).await?;
+
+        let platform = Platform::detect(&probe).map(tracing::field::display);
+        let span = info_span!("deploy", platform, bytes.sent = Empty, error.code = Empty, otel.status_code = Empty);
+        let uploaded = traced(span, async {
+            let bytes = deploy::deploy(self, &mut launch, script, &probe, &settings.install_dir).await?;
+            Span::current().record("bytes.sent", bytes as i64);
+            Ok(bytes > 0)
+        })
+        .await?;
+        launch.await_daemon(uploaded).await
+    }
+
+    /// No command means the same to `sh` and to Windows' shells, so Windows is what is tried when `sh` is not there.
+    async fn log_in_to_any_system<'a>(
+        &self,
+        ssh: &Ssh<'_>,
+        target: &'a Target,
+        report: &Report,
+    ) -> Result<(Launch<'a>, Script, String), Diagnosis> {
+        let was_windows = lock(&self.0.windows_targets).contains(target.name());
+        let scripts =
+            if was_windows { [Script::PowerShell, Script::Posix] } else { [Script::Posix, Script::PowerShell] };
+        let mut first_failure = None;
+        for script in scripts {
+            let token = new_token();
+            let (command, input) = script.opening(&token, target.login_shell);
+            let mut launch =
+                Launch::spawn(ssh.session(&command), &input, target, &token, report).await.map_err(ssh::unavailable)?;
+            match launch.await_probe(ssh).await {
+                Ok(probe) if script == Script::Posix && is_posix_on_windows(&probe) => {}
+                Ok(probe) => {
+                    let mut windows_targets = lock(&self.0.windows_targets);
+                    match script {
+                        Script::PowerShell => windows_targets.insert(target.name().to_owned()),
+                        Script::Posix => windows_targets.remove(target.name()),
+                    };
+                    return Ok((launch, script, probe));
+                }
+                Err(NoProbe::CommandEnded(diagnosis)) => first_failure = first_failure.or(Some(diagnosis)),
+                Err(NoProbe::Final(diagnosis)) => return Err(first_failure.unwrap_or(diagnosis)),
+            }
+        }
+        Err(first_failure.unwrap_or_else(|| unreachable!("PowerShell's turn either returns or fails")))
+    }
+}
+
+async fn launch_locally(target: &Target, report: Report) -> Result<Daemon, Diagnosis> {
+    let daemon = find_daemon(target, &format!("{} {}", std::env::consts::OS, std::env::consts::ARCH))?;
+    let token = new_token();
+    let (mut command, input) = if target.login_shell {
+        let mut command = Command::new("sh");
+        command.args(["-c", deploy::shell_command(true)]);
+        (command, deploy::shell_input(&[&daemon.to_string_lossy(), "serve", "--token", &token]))
+    } else {
+        let mut command = Command::new(&daemon);
+        command.args(["serve", "--token", &token]);
+        (command, String::new())
+    };
+    // As after an ssh login.
+    if let Some(home) = std::env::home_dir().filter(|home| home.is_dir()) {
+        command.current_dir(home);
+    }
+    let launch = Launch::spawn(command, &input, target, &token, &report).await.map_err(|error| {
+        let message = format!("cannot run the daemon {daemon:?}: {error}; it must be a program for this machine");
+        Diagnosis::new(Code::DaemonFailed, message)
+    })?;
+    launch.await_daemon(false).await
+}
+
+/// A child on its way to being a daemon.
+pub(crate) struct Launch<'a> {
+    pub target: &'a Target,
+    pub process: Process,
+    pub stdin: UnixStream,
+    pub listener: Listener,
+    pub report: Report,
+}
+
+enum NoProbe {
+    /// The login worked and the command ended, so another command might do better.
+    CommandEnded(Diagnosis),
+    Final(Diagnosis),
+}
+
+impl<'a> Launch<'a> {
+    async fn spawn(
+        command: Command,
+        input: &str,
+        target: &'a Target,
+        token: &str,
+        report: &Report,
+    ) -> std::io::Result<Self> {
+        let Spawned { process, mut stdin, stdout } = Process::spawn(command, target, report.clone()).await?;
+        // A child that is gone already is explained by its status and its stderr.
+        let _ = stdin.write_all(input.as_bytes()).await;
+        let listener = Listener::new(stdout, token, report.clone());
+        Ok(Self { target, process, stdin, listener, report: report.clone() })
+    }
+
+    async fn await_probe(&mut self, ssh: &Ssh<'_>) -> Result<String, NoProbe> {
+        let limit = async {
+            if timeout(LOGIN_LIMIT, self.process.until(|state| state.logged_in)).await.is_ok() {
+                sleep(START_LIMIT).await;
+            }
+        };
+        let ended = tokio::select! {
+            heard = self.listener.next() => match heard {
+                Heard::Probe(probe) => return Ok(probe),
+                _ => true,
+            },
+            () = limit => false,
+        };
+        let state = if ended { self.process.final_state().await } else { self.process.state() };
+        let said = last_words(&format!("{} {}", self.listener.noise(), state.said));
+        let shell_failed = |cause: String, mend: &str| {
+            let message = format!("target {:?} accepted the login, but {cause} ({said}); {mend}", self.target.name());
+            Diagnosis::new(Code::ShellFailed, message)
+        };
+        const PROFILE: &str = "its start-up files must not read stdin or start another shell unless the session is \
+                               interactive";
+        Err(match (state.logged_in, ended) {
+            (false, false) => NoProbe::Final(ssh.timed_out(&state.said)),
+            (false, true) if state.ssh_failed() => NoProbe::Final(ssh.diagnose(&state.said)),
+            (true, false) => {
+                let cause = format!("its shell ran no command within {} s", START_LIMIT.as_secs());
+                NoProbe::Final(shell_failed(cause, PROFILE))
+            }
+            (_, true) => {
+                let mend = format!("the account must be allowed to run commands without a terminal, and {PROFILE}");
+                let diagnosis = shell_failed("did not run the relay's command".into(), &mend);
+                if state.ssh_failed() { NoProbe::Final(diagnosis) } else { NoProbe::CommandEnded(diagnosis) }
+            }
+        })
+    }
+
+    async fn await_daemon(mut self, uploaded: bool) -> Result<Daemon, Diagnosis> {
+        self.process.mark_daemon_started();
+        (self.report)(Progress::Starting);
+        let greeting = match timeout(START_LIMIT, self.listener.next()).await {
+            Ok(Heard::Sync) => {
+                self.process.forget_start_up();
+                greet(&mut self.stdin, self.listener.frames()).await
+            }
+            Ok(Heard::Fail(_, said)) => Err(CallError::Bad(said)),
+            Ok(_) => Err(CallError::Ended),
+            Err(_) => Err(CallError::Bad(format!("it printed no sync line within {} s", START_LIMIT.as_secs()))),
+        };
+        let cause = match greeting {
+            Ok(hello) => {
+                let Self { stdin, listener, process, .. } = self;
+                return Ok(Daemon { stdin, stdout: listener.into_stdout(), hello, uploaded, process });
+            }
+            Err(CallError::Bad(cause)) => cause,
+            Err(CallError::Ended) => {
+                let state = self.process.final_state().await;
+                if state.ssh_failed() && !self.target.is_local() && !state.said.is_empty() {
+                    return Err(self.process.loss(&state).at(Step::Daemon));
+                }
+                format!("it ended ({}; {})", state.ending(), last_words(&state.said))
+            }
+        };
+        let message = format!(
+            "the daemon did not start on target {:?}: {cause}; it must be a pi-env built for that machine (`npm run \
+             build:daemons` makes ones that need no particular libc; see also the target's `daemon` setting), in an \
+             `install_dir` that is not noexec",
+            self.target.name()
+        );
+        Err(Diagnosis::new(Code::DaemonFailed, message))
+    }
+}
+
+/// Runs `work` in `span`. Only a failure's code is recorded, since its message holds paths and a host's words.
+async fn traced<T>(span: Span, work: impl Future<Output = Result<T, Diagnosis>>) -> Result<T, Diagnosis> {
+    work.instrument(span.clone()).await.inspect_err(|diagnosis| {
+        span.record("error.code", diagnosis.code.as_str()).record("otel.status_code", "ERROR");
+    })
+}
+
+fn new_token() -> String {
+    let mut bytes = [0; 16];
+    SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");
+    HEXLOWER.encode(&bytes)
+}

@@ -1,0 +1,182 @@
+//! Command lines for the system's ssh. The user's config picks the route; [`config`] pins everything else.
+
+mod config;
+mod failure;
+mod route;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use data_encoding::HEXLOWER;
+use ring::digest::{SHA256, digest};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
+
+use self::config::path_value;
+pub(crate) use self::config::{Pins, check_path};
+pub(crate) use self::failure::{Chatter, SSH_FAILED, unavailable};
+pub(crate) use self::route::Stop;
+use crate::diagnosis::printable;
+use crate::sys::Leader;
+use crate::target::{Address, SshTarget};
+use crate::{Code, Diagnosis, Hosts, Target, blocking, state};
+
+/// How long ssh may take to log in, through all jump hosts.
+pub(crate) const LOGIN_LIMIT: Duration = Duration::from_secs(60);
+const MAX_OUTPUT_BYTES: u64 = 256 * 1024;
+
+/// ssh, set up for one target.
+pub(crate) struct Ssh<'a> {
+    hosts: &'a Hosts,
+    target: &'a Target,
+    settings: &'a SshTarget,
+    pins: &'a Pins,
+    config: PathBuf,
+}
+
+impl<'a> Ssh<'a> {
+    /// Checks the files that the target names, and writes the config if it is not there yet.
+    pub async fn new(hosts: &'a Hosts, target: &'a Target, settings: &'a SshTarget) -> Result<Self, Diagnosis> {
+        let known_hosts = hosts.known_hosts_path();
+        check_path(&known_hosts).map_err(|cause| Diagnosis::new(Code::StateUnusable, format!("state_dir: {cause}")))?;
+        // ssh passes over a missing `Include` in silence, and over a missing key with a hint that is easily lost.
+        for (setting, path) in [("identity_file", &settings.identity_file), ("ssh_config", &settings.ssh_config)] {
+            let Some(path) = path else { continue };
+            tokio::fs::File::open(path).await.map_err(|error| {
+                let name = target.name();
+                let message = format!("cannot read {path:?}, the `{setting}` of target {name:?}: {error}; correct it");
+                Diagnosis::new(Code::InvalidTarget, message)
+            })?;
+        }
+        let pins = hosts.0.pins.get_or_try_init(Pins::detect).await?;
+        let text = pins.config(&known_hosts, settings.ssh_config.as_deref());
+        // Named by its content, so that relays that share a state_dir never change a file under each other.
+        let name = format!("config-{}", HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..8]));
+        let config = hosts.0.state_dir.join("ssh").join(name);
+        let path = config.clone();
+        blocking(move || match std::fs::read(&path) {
+            Ok(stored) if stored == text.as_bytes() => Ok(()),
+            _ => state::replace(&path, text.as_bytes()).map_err(|error| state::unusable(&path, error)),
+        })
+        .await?;
+        Ok(Self { hosts, target, settings, pins, config })
+    }
+
+    /// Logs in to the target and runs `remote_command`.
+    pub fn session(&self, remote_command: &str) -> Command {
+        let mut command = self.connection(&self.settings.alias);
+        command.args(["-o", "LogLevel VERBOSE"]);
+        if let Some(path) = &self.settings.identity_file {
+            command.args(["-o", &format!("IdentityFile {}", path_value(path)), "-o", "IdentitiesOnly yes"]);
+        }
+        add_destination(&mut command, &self.settings.address, None);
+        command.arg(remote_command);
+        command
+    }
+
+    /// Goes as far as the key exchange with `stop`, and offers no credential. With `record_in`, any key is accepted
+    /// and written there; without, the key must be a trusted one. Gives ssh's stderr.
+    pub async fn handshake(
+        &self,
+        stop: &Stop,
+        record_in: Option<&Path>,
+        algorithms: Option<&str>,
+    ) -> Result<String, Diagnosis> {
+        let mut command = self.connection(&stop.name);
+        command.args(["-o", "PreferredAuthentications none"]);
+        if let Some(path) = record_in {
+            command.args(["-o", "StrictHostKeyChecking accept-new"]);
+            command.args(["-o", &format!("UserKnownHostsFile {}", path_value(path))]);
+        }
+        if let Some(algorithms) = algorithms {
+            command.args(["-o", &format!("HostKeyAlgorithms {algorithms}")]);
+        }
+        add_destination(&mut command, &stop.address, stop.via.as_deref());
+        command.arg("exit 0");
+        match run(command).await {
+            Ok(output) => Ok(output.stderr),
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(self.timed_out("")),
+            Err(error) => Err(unavailable(error)),
+        }
+    }
+
+    /// A folder of ours for files that ssh writes.
+    pub fn folder(&self) -> &Path {
+        self.config.parent().unwrap_or(&self.config)
+    }
+
+    /// Options here apply to the last host alone, and not to its jump hosts.
+    fn connection(&self, key_name: &str) -> Command {
+        let mut command = self.command();
+        command.args(["-T", "-a", "-x", "-o", &format!("HostKeyAlias {key_name}")]);
+        command.args(self.pins.session_type().into_iter().flat_map(|option| ["-o", option]));
+        command
+    }
+
+    fn command(&self) -> Command {
+        let mut command = program("ssh");
+        // For a jump host ssh pastes this path into a shell command, unquoted. Our own file name is safe there.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+        if self.config.to_string_lossy().chars().all(is_plain) {
+            command.arg("-F").arg(&self.config);
+        } else {
+            command.current_dir(self.folder()).arg("-F").args(self.config.file_name());
+        }
+        command
+    }
+}
+
+fn add_destination(command: &mut Command, address: &Address, via: Option<&str>) {
+    let port = address.port.map(|port| port.to_string());
+    for (flag, value) in [("-l", address.user.as_deref()), ("-p", port.as_deref()), ("-J", via)] {
+        command.args(value.into_iter().flat_map(|value| [flag, value]));
+    }
+    command.args(["--", &address.host]);
+}
+
+fn program(name: &str) -> Command {
+    let mut command = Command::new(name);
+    // An ssh inside a ProxyCommand does not get our pins, and with no terminal it would open a dialog.
+    command.env("SSH_ASKPASS_REQUIRE", "never");
+    // ssh starts jump hosts and proxies through $SHELL, which for a service's account refuses to run anything.
+    if std::env::var("SHELL").is_ok_and(|shell| shell.ends_with("/nologin") || shell.ends_with("/false")) {
+        command.env("SHELL", "/bin/sh");
+    }
+    command
+}
+
+struct Output {
+    succeeded: bool,
+    stdout: String,
+    stderr: String,
+}
+
+/// Runs a short command to its end, within [`LOGIN_LIMIT`].
+async fn run(mut command: Command) -> io::Result<Output> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = Leader::spawn(command).await?;
+    let (stdout, stderr) = (read_text(child.0.stdout.take()), read_text(child.0.stderr.take()));
+    let finished = async { tokio::join!(child.0.wait(), stdout, stderr) };
+    let (status, stdout, stderr) = tokio::time::timeout(LOGIN_LIMIT, finished).await?;
+    Ok(Output { succeeded: status?.success(), stdout, stderr })
+}
+
+async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        let _ = stream.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await;
+    }
+    bytes.split(|byte| *byte == b'\n').map(|line| printable(line) + "\n").collect()
+}
+
+impl Hosts {
+    /// What `ssh -V` says, once ssh is known to be usable.
+    pub async fn ssh_version(&self) -> Result<String, Diagnosis> {
+        self.0.pins.get_or_try_init(Pins::detect).await?;
+        let mut command = program("ssh");
+        command.arg("-V");
+        Ok(run(command).await.map_err(unavailable)?.stderr.trim().to_owned())
+    }
+}

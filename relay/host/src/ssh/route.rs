@@ -1,0 +1,81 @@
+//! The machines on the way to a target, as the ssh config lays them out.
+
+use super::{Ssh, program, run, unavailable};
+use crate::target::Address;
+use crate::{Code, Diagnosis};
+
+const MAX_JUMPS: usize = 8;
+
+/// One ssh server: the target itself or a jump host.
+#[derive(Clone, Debug)]
+pub(crate) struct Stop {
+    pub address: Address,
+    /// The jump hosts before this one, when the list that named it named them too.
+    pub via: Option<String>,
+    /// The name that ssh by itself would store this host's key under.
+    pub usual_name: String,
+    /// The name in the relay's known_hosts.
+    pub name: String,
+    pub is_jump: bool,
+}
+
+impl Ssh<'_> {
+    /// The jump hosts in the order in which they are dialled, and then the target. Connects to nothing.
+    pub async fn route(&self) -> Result<Vec<Stop>, Diagnosis> {
+        let invalid = |cause: &str| {
+            let message = format!("the ProxyJump of target {:?} {cause}; correct the ssh config", self.target.name());
+            Diagnosis::new(Code::InvalidTarget, message)
+        };
+        let mut stops = Vec::new();
+        let mut next = Some((self.settings.address.clone(), None));
+        while let Some((address, via)) = next.take() {
+            if stops.len() > MAX_JUMPS {
+                return Err(invalid(&format!("loops, or has more than {MAX_JUMPS} hosts")));
+            }
+            let mut command = self.command();
+            command.arg("-G");
+            super::add_destination(&mut command, &address, via.as_deref());
+            let output = run(command).await.map_err(unavailable)?;
+            if !output.succeeded {
+                return Err(Diagnosis::new(Code::InvalidTarget, self.diagnose(&output.stderr).message));
+            }
+            let get = |option| setting(&output.stdout, option);
+            if let Some(jumps) = get("proxyjump") {
+                let (before, last) = jumps.rsplit_once(',').map_or((None, jumps), |(rest, last)| (Some(rest), last));
+                next = Some((Address::parse(last).map_err(|cause| invalid(&cause))?, before.map(str::to_owned)));
+            }
+            let host = get("hostname").unwrap_or(&address.host);
+            let usual_name = match (get("hostkeyalias"), get("port")) {
+                (Some(alias), _) => alias.to_owned(),
+                (None, None | Some("22")) => host.to_owned(),
+                (None, Some(port)) => format!("[{host}]:{port}"),
+            };
+            let is_jump = !stops.is_empty();
+            let name = if is_jump { usual_name.clone() } else { self.settings.alias.clone() };
+            stops.push(Stop { address, via, usual_name, name, is_jump });
+        }
+        stops.reverse();
+        Ok(stops)
+    }
+
+    /// The lines for `stop` in the known_hosts files that the user's own ssh reads.
+    pub async fn users_known_hosts(&self, stop: &Stop) -> String {
+        let mut command = program("ssh");
+        command.arg("-G").args(self.settings.ssh_config.iter().flat_map(|path| ["-F".as_ref(), path.as_os_str()]));
+        super::add_destination(&mut command, &stop.address, None);
+        let resolved = run(command).await.map(|output| output.stdout).unwrap_or_default();
+        let mut lines = String::new();
+        for file in setting(&resolved, "userknownhostsfile").unwrap_or_default().split(' ') {
+            // ssh-keygen knows patterns and hashed names.
+            let mut command = program("ssh-keygen");
+            command.args(["-F", &stop.usual_name, "-f", file]);
+            lines += &run(command).await.map(|output| output.stdout).unwrap_or_default();
+        }
+        lines
+    }
+}
+
+/// One value from the output of `ssh -G`.
+fn setting<'a>(resolved: &'a str, option: &str) -> Option<&'a str> {
+    resolved.lines().find_map(|line| line.strip_prefix(option)?.strip_prefix(' '))
+}

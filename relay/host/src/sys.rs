@@ -1,0 +1,87 @@
+//! The system calls that the standard library lacks, above all those that tie a child to the relay.
+#![allow(unsafe_code, reason = "this is the crate's platform seam")]
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{LazyLock, mpsc};
+
+use tokio::process::{Child, Command};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Linux sends the parent-death signal when the forking *thread* ends, so one thread that never ends does all
+/// forking. That also keeps the cost of a fork off the async threads.
+static SPAWNER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+    let (sender, jobs) = mpsc::channel::<Job>();
+    // Without the thread the receiver is dropped, and every spawn reports that.
+    let _ = std::thread::Builder::new().name("spawner".into()).spawn(move || jobs.into_iter().for_each(|job| job()));
+    sender
+});
+
+/// A child that leads its own session, so that it has no terminal to prompt on and its helpers can be signalled
+/// with it. Dropping it sends SIGTERM, and on Linux so does the relay's death.
+#[derive(Debug)]
+pub(crate) struct Leader(pub Child);
+
+impl Leader {
+    pub async fn spawn(mut command: Command) -> io::Result<Self> {
+        let relay = std::process::id();
+        // SAFETY: between fork and exec the closure makes only async-signal-safe calls, and allocates nothing.
+        unsafe {
+            command.pre_exec(move || {
+                libc::setsid();
+                #[cfg(any(target_os = "linux", target_os = "android"))]
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
+                if libc::getppid() as u32 == relay { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+            });
+        }
+        let (sender, spawned) = oneshot::channel();
+        let runtime = Handle::current();
+        let _ = SPAWNER.send(Box::new(move || {
+            let _entered = runtime.enter();
+            let _ = sender.send(command.spawn().map(Self));
+        }));
+        spawned.await.map_err(|_| io::Error::other("no thread is left to start programs"))?
+    }
+
+    /// Signals the child's process group. Does nothing once the child is reaped, when its id may be another's.
+    pub fn signal(&self, signal: libc::c_int) {
+        if let Some(id) = self.0.id() {
+            // SAFETY: `killpg` takes no pointers.
+            unsafe { libc::killpg(id as libc::pid_t, signal) };
+        }
+    }
+}
+
+impl Drop for Leader {
+    fn drop(&mut self) {
+        self.signal(libc::SIGTERM);
+    }
+}
+
+/// Asks that a socket hold `bytes` of unread data. The system may grant less, which costs only speed.
+pub(crate) fn set_send_buffer(socket: BorrowedFd<'_>, bytes: libc::c_int) {
+    let length = size_of_val(&bytes) as libc::socklen_t;
+    // SAFETY: the descriptor is open, and the pointer and length describe `bytes`.
+    unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_SNDBUF, (&raw const bytes).cast(), length)
+    };
+}
+
+/// Waits for the exclusive lock on `path`, which lasts until the file is dropped.
+pub(crate) fn lock_file(path: &Path) -> io::Result<File> {
+    let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+    // SAFETY: the descriptor is open, and `flock` takes no pointers.
+    while unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX) } != 0 {
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+    Ok(file)
+}

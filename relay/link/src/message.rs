@@ -1,0 +1,137 @@
+//! The layout of a WebSocket message: JSON, or a segment's kind, three offsets and data.
+
+use std::borrow::Cow;
+use std::fmt;
+
+/// The most stream bytes in one segment, before deflating.
+pub const MAX_DATA_BYTES: usize = 256 * 1024;
+/// The largest segment on the wire.
+pub const MAX_MESSAGE_BYTES: usize = HEADER_BYTES + MAX_DATA_BYTES;
+
+pub(crate) const HEADER_BYTES: usize = 25;
+
+/// How a peer broke the protocol. The session cannot go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkError {
+    /// A message is neither JSON nor a segment.
+    Malformed,
+    /// A segment's data does not inflate, or exceeds [`MAX_DATA_BYTES`].
+    BadData,
+    /// A segment starts beyond what has arrived.
+    Gap,
+    /// A segment ends beyond the window.
+    Overrun,
+    /// The peer claims bytes that were never sent, or asks again for bytes that it has acknowledged.
+    BadAcknowledgement,
+}
+
+impl fmt::Display for LinkError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Malformed => "a message is not of the link protocol",
+            Self::BadData => "a message does not inflate to 256 KiB or less",
+            Self::Gap => "a message is missing",
+            Self::Overrun => "a message overruns the window",
+            Self::BadAcknowledgement => "an acknowledgement does not match what was sent",
+        })
+    }
+}
+
+impl std::error::Error for LinkError {}
+
+/// One WebSocket message.
+#[derive(Clone, Copy, Debug)]
+pub enum Message<'a> {
+    /// The JSON of a [`crate::control`] message.
+    Control(&'a [u8]),
+    /// Input for [`crate::Stream::handle_segment`].
+    Segment(Segment<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Plain = 0,
+    Deflated = 1,
+    Ping = 2,
+    Pong = 3,
+}
+
+/// A piece of the sender's stream, which may be empty, with its acknowledgement and window.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) offset: u64,
+    pub(crate) received: u64,
+    pub(crate) window_end: u64,
+    pub(crate) body: &'a [u8],
+}
+
+impl<'a> Message<'a> {
+    /// Tells the two kinds of message apart.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, LinkError> {
+        let kind = match bytes.first() {
+            Some(b'{') => return Ok(Self::Control(bytes)),
+            Some(0) => Kind::Plain,
+            Some(1) => Kind::Deflated,
+            Some(2) => Kind::Ping,
+            Some(3) => Kind::Pong,
+            _ => return Err(LinkError::Malformed),
+        };
+        let (header, body) = bytes.split_at_checked(HEADER_BYTES).ok_or(LinkError::Malformed)?;
+        let number = |at: usize| header[at..at + 8].iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+        Ok(Self::Segment(Segment { kind, offset: number(1), received: number(9), window_end: number(17), body }))
+    }
+}
+
+impl<'a> Segment<'a> {
+    /// The header and the body, with room for `spare` more bytes of data.
+    pub(crate) fn encode(&self, spare: usize) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(HEADER_BYTES + self.body.len() + spare);
+        bytes.push(self.kind as u8);
+        for number in [self.offset, self.received, self.window_end] {
+            bytes.extend_from_slice(&number.to_be_bytes());
+        }
+        bytes.extend_from_slice(self.body);
+        bytes
+    }
+
+    pub(crate) fn data(&self) -> Result<Cow<'a, [u8]>, LinkError> {
+        match self.kind {
+            Kind::Deflated => miniz_oxide::inflate::decompress_to_vec_with_limit(self.body, MAX_DATA_BYTES)
+                .map(Cow::Owned)
+                .map_err(|_| LinkError::BadData),
+            _ if self.body.len() > MAX_DATA_BYTES => Err(LinkError::BadData),
+            _ => Ok(Cow::Borrowed(self.body)),
+        }
+    }
+}
+
+/// Deflates the data of an encoded plain segment, if that pays.
+pub(crate) fn deflate(message: &mut Vec<u8>, level: u8) {
+    let data = &message[HEADER_BYTES..];
+    if data.len() < MIN_DEFLATE_BYTES || looks_random(data) {
+        return;
+    }
+    let deflated = miniz_oxide::deflate::compress_to_vec(data, level);
+    if deflated.len() < data.len() - data.len() / 16 {
+        message.truncate(HEADER_BYTES);
+        message.extend_from_slice(&deflated);
+        message[0] = Kind::Deflated as u8;
+    }
+}
+
+/// Less than this shares a packet with its headers either way.
+const MIN_DEFLATE_BYTES: usize = 512;
+
+/// Spots compressed and encrypted data, on which deflate is at its slowest, from a sample's byte frequencies.
+fn looks_random(data: &[u8]) -> bool {
+    let mut counts = [0u32; 256];
+    let (mut samples, mut equal_pairs) = (0, 0);
+    for byte in data.iter().step_by((data.len() / 1024) | 1) {
+        equal_pairs += counts[usize::from(*byte)];
+        counts[usize::from(*byte)] += 1;
+        samples += 1;
+    }
+    // Two random bytes are equal once in 256 times, two of base64 once in 64.
+    equal_pairs * 170 < samples * samples / 2
+}

@@ -1,0 +1,88 @@
+// The npm package: Rust to wasm, wasm to glue, and TypeScript to dist/.
+import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import { ROOT, TARGET } from "./paths.mjs";
+import { run, Stop } from "./shell.mjs";
+import { whenChanged } from "./stamps.mjs";
+import { ensurePackages, ensureTools } from "./tools.mjs";
+
+const SOURCE = join(ROOT, "client-wasm/js");
+const GENERATED = join(SOURCE, "generated");
+const DIST = join(ROOT, "dist");
+const WASM_TARGET = "wasm32-unknown-unknown";
+
+/** What rustc uses by default. Stripping the module removes the section that would tell wasm-opt. */
+const WASM_FEATURES = [
+  "bulk-memory",
+  "multivalue",
+  "mutable-globals",
+  "nontrapping-float-to-int",
+  "reference-types",
+  "sign-ext",
+];
+
+/** Leaves the module and its glue in client-wasm/js/generated/. */
+export async function buildWasm() {
+  await ensurePackages();
+  await ensureTools(["cc", `rust:${WASM_TARGET}`, "wasm-bindgen"]);
+  await run("cargo", ["build", "-p", "pi-env-wasm", "--profile", "wasm", "--target", WASM_TARGET]);
+
+  const compiled = join(TARGET, WASM_TARGET, "wasm/pi_env_wasm.wasm");
+  const module = join(GENERATED, "core_bg.wasm");
+  const paths = { inputs: [compiled, "scripts/lib/client.mjs"], outputs: [`${module}.gz`] };
+  await whenChanged("Binding and shrinking the wasm", paths, async () => {
+    // Bundlers would follow the default path, and warn or copy a file that nothing loads.
+    const options = ["--target", "web", "--omit-default-module-path", "--out-name", "core"];
+    await run("wasm-bindgen", [...options, "--out-dir", GENERATED, compiled]);
+    // It describes the module's exports, whereas importing the file gives a compiled module.
+    rmSync(`${module}.d.ts`);
+    const features = WASM_FEATURES.map((feature) => `--enable-${feature}`);
+    await run("wasm-opt", ["-Os", "--strip-producers", ...features, module, "-o", module]);
+    writeFileSync(`${module}.gz`, gzipSync(readFileSync(module), { level: 9 }));
+  });
+}
+
+export async function buildClient() {
+  await buildWasm();
+  const inputs = [SOURCE, "package-lock.json", "scripts/lib/client.mjs"];
+  await whenChanged("Bundling the package", { inputs, outputs: ["dist/index.js", "dist/types"] }, async () => {
+    await bundle();
+    await declareTypes();
+  });
+}
+
+/** Each entry is one whole file, so no bundler can keep the API and drop its loader under `sideEffects: false`. */
+async function bundle() {
+  // Not installed yet when this file is loaded on a fresh clone.
+  const { build } = await import("esbuild");
+  mkdirSync(DIST, { recursive: true });
+  copyFileSync(join(GENERATED, "core_bg.wasm"), join(DIST, "core.wasm"));
+  await build({
+    absWorkingDir: SOURCE,
+    entryPoints: { index: "entries/embedded.ts", workerd: "entries/workerd.ts", otel: "otel.ts" },
+    outdir: DIST,
+    bundle: true,
+    packages: "external",
+    platform: "neutral",
+    target: "es2022",
+    loader: { ".gz": "base64" },
+    plugins: [
+      {
+        name: "wasm-beside-the-entry",
+        setup: (build) => build.onResolve({ filter: /\.wasm$/ }, () => ({ path: "./core.wasm", external: true })),
+      },
+    ],
+  }).catch(() => {
+    throw new Stop("cannot bundle client-wasm/js");
+  });
+}
+
+/** Checking them is the linter's job. */
+async function declareTypes() {
+  const types = join(DIST, "types");
+  rmSync(types, { recursive: true, force: true });
+  await run("tsc", ["-p", join(SOURCE, "tsconfig.types.json"), "--outDir", types]);
+  mkdirSync(join(types, "generated"));
+  copyFileSync(join(GENERATED, "core.d.ts"), join(types, "generated/core.d.ts"));
+}

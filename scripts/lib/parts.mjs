@@ -1,0 +1,59 @@
+// The parts that `npm run build` builds.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { buildClient, buildWasm } from "./client.mjs";
+import { RELEASE } from "./paths.mjs";
+import { run, Stop } from "./shell.mjs";
+import { whenChanged } from "./stamps.mjs";
+import { ensurePackages, ensureTools } from "./tools.mjs";
+
+export const OWN_PLATFORM = `${process.platform}-${process.arch}`;
+
+/**
+ * Builds daemons into target/release/daemons/: those of the named platforms, or all that can be built here.
+ * @param {string[]} platforms
+ */
+export function crossBuild(platforms) {
+  return run("node", ["scripts/build-daemons.mjs", ...platforms]);
+}
+
+/**
+ * One crate at a time, or the relay's features would be switched on in the daemon's dependencies.
+ * @param {string} name
+ */
+async function buildCrate(name) {
+  await ensureTools(["cc"]);
+  await run("cargo", ["build", "--release", "-p", name]);
+}
+
+async function buildDaemon() {
+  await buildCrate("pi-env");
+  // The relay prefers that file to the one just built, so it must not be left stale.
+  if (existsSync(join(RELEASE, "daemons", `pi-env-${OWN_PLATFORM}`))) await crossBuild([OWN_PLATFORM]);
+}
+
+/** Needs the client built. */
+async function buildIde() {
+  await ensurePackages();
+  const paths = { inputs: ["www", "dist/index.js", "package-lock.json"], outputs: ["www/dist/index.html"] };
+  await whenChanged("Building the IDE", paths, async () => {
+    await ensureTools(["node"]);
+    await run("vite", ["build", "www", "--logLevel", "warn"]);
+  });
+}
+
+/** @type {Record<string, () => Promise<void>>} */
+const PARTS = {
+  daemon: buildDaemon,
+  relay: () => buildCrate("pi-env-relay"),
+  wasm: buildWasm,
+  client: buildClient,
+  ide: buildIde,
+};
+
+/** @param {string[]} [names] */
+export async function build(names = ["daemon", "relay", "client", "ide"]) {
+  const unknown = names.find((name) => !Object.hasOwn(PARTS, name));
+  if (unknown) throw new Stop(`no part is named "${unknown}"; choose among ${Object.keys(PARTS).join(", ")}`);
+  for (const [name, buildPart] of Object.entries(PARTS)) if (names.includes(name)) await buildPart();
+}

@@ -1,0 +1,13 @@
+// npm run bench, npm run eval: builds, gets an area's tools and runs its program on a Node that Pi Durable supports.
+import { spawnSync } from "node:child_process";
+import { basename, dirname } from "node:path";
+import { prepareAreas, readArea } from "./lib/areas.mjs";
+import { build } from "./lib/parts.mjs";
+import { main } from "./lib/shell.mjs";
+
+const [program = "", ...args] = process.argv.slice(2);
+await main(async () => {
+  await prepareAreas([readArea(basename(dirname(program)))]);
+  await build();
+  process.exitCode = spawnSync("node", [program, ...args], { stdio: "inherit" }).status ?? 1;
+});
