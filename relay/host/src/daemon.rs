@@ -43,6 +43,12 @@ impl Daemon {
             }
         }
     }
+
+    /// Closes the streams, and then does what [`Process::shutdown`] does.
+    pub async fn shutdown(self) {
+        drop((self.stdin, self.stdout));
+        self.process.shutdown().await;
+    }
 }
 
 pub(crate) enum CallError {

@@ -157,6 +157,12 @@ pub(crate) fn printable(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim().replace(char::is_control, " ")
 }
 
+/// `text` as one word of a POSIX shell's command line.
+pub(crate) fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+@".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// The end of what a program said, as one line that fits in a message.
 pub(crate) fn last_words(said: &str) -> String {
     const MAX_BYTES: usize = 400;

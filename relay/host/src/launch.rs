@@ -179,6 +179,9 @@ impl<'a> Launch<'a> {
                 let cause = format!("its shell ran no command within {} s", START_LIMIT.as_secs());
                 NoProbe::Final(shell_failed(cause, PROFILE))
             }
+            (true, true) if state.ssh_failed() && ssh::tells_of_broken_connection(&state.said) => {
+                NoProbe::Final(self.process.loss(&state).at(Step::Login))
+            }
             (_, true) => {
                 let mend = format!("the account must be allowed to run commands without a terminal, and {PROFILE}");
                 let diagnosis = shell_failed("did not run the relay's command".into(), &mend);

@@ -18,6 +18,7 @@ mod sys;
 mod target;
 
 use std::collections::HashSet;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -47,6 +48,20 @@ pub enum Progress {
     Warning(String),
     /// A line of the daemon's stderr. These go on for as long as it runs.
     Stderr(String),
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Login => f.write_str("logging in"),
+            Self::Upload { sent, total } => {
+                write!(f, "uploading the daemon: {} of {} KiB", sent.div_ceil(1024), total.div_ceil(1024))
+            }
+            Self::Starting => f.write_str("starting the daemon"),
+            Self::Warning(text) => write!(f, "warning: {text}"),
+            Self::Log(line) | Self::Stderr(line) => f.write_str(line),
+        }
+    }
 }
 
 type Report = Arc<dyn Fn(Progress) + Send + Sync>;

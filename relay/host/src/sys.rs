@@ -79,8 +79,11 @@ pub(crate) fn lock_file(path: &Path) -> io::Result<File> {
     // SAFETY: the descriptor is open, and `flock` takes no pointers.
     while unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX) } != 0 {
         let error = io::Error::last_os_error();
-        if error.kind() != io::ErrorKind::Interrupted {
-            return Err(error);
+        match error.raw_os_error() {
+            Some(libc::EINTR) => {}
+            // Some network file systems have no locks. Two edits at once can then lose one, but never tear the file.
+            Some(libc::ENOLCK | libc::ENOSYS | libc::EOPNOTSUPP) => break,
+            _ => return Err(error),
         }
     }
     Ok(file)

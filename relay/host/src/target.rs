@@ -50,6 +50,8 @@ pub(crate) struct SshTarget {
     pub address: Address,
     /// The name that the host's key is stored under.
     pub alias: String,
+    /// Whether a config file names the target, so that the `trust` command can.
+    pub is_configured: bool,
     pub identity_file: Option<PathBuf>,
     pub ssh_config: Option<PathBuf>,
     pub install_dir: String,
@@ -83,7 +85,7 @@ impl Target {
         let settings = TargetSettings { host: Some(host), port, user, ..Default::default() };
         let mut target = Self::new(name, settings, Path::new("."))?;
         if let Some(ssh) = &mut target.ssh {
-            ssh.alias = alias;
+            (ssh.alias, ssh.is_configured) = (alias, false);
         }
         Ok(target)
     }
@@ -111,6 +113,7 @@ impl Target {
             (false, Some(host)) => Some(SshTarget {
                 address: Address { host, port, user }.checked()?,
                 alias: alias_for(name),
+                is_configured: true,
                 identity_file: path("identity_file", identity_file)?,
                 ssh_config: path("ssh_config", ssh_config)?,
                 install_dir: check_install_dir(install_dir.as_deref().unwrap_or(DEFAULT_INSTALL_DIR))?,

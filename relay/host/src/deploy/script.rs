@@ -3,6 +3,7 @@
 use data_encoding::BASE64;
 
 use super::Binary;
+use crate::diagnosis::shell_word;
 
 /// The language of a host's start script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ pub(crate) fn shell_command(login_shell: bool) -> &'static str {
 /// Input for [`shell_command`] that runs `words`. It is a single command, so a shell has read all of it before
 /// any of it runs. If a profile has replaced the shell with another of the Bourne family, that one runs it.
 pub(crate) fn shell_input(words: &[&str]) -> String {
-    let quoted: Vec<_> = words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+    let quoted: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
     format!("{SPARE_LINES}exec {}\n", quoted.join(" "))
 }
 

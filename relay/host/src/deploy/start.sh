@@ -18,9 +18,9 @@ fail() {
 }
 
 clean() {
+	[ -z "$temp" ] || rm -f "$temp" 2>/dev/null
 	[ -z "$reporter" ] || { kill "$reporter" && wait "$reporter"; } 2>/dev/null
 	reporter=
-	[ -z "$temp" ] || rm -f "$temp" 2>/dev/null
 }
 
 has() {
@@ -37,7 +37,7 @@ is_daemon() {
 
 # Reads exactly the daemon. The relay sends nothing after it until we speak, so reading ahead does no harm.
 receive() {
-	if head -c 1 /dev/null >/dev/null 2>&1; then head -c "$pi_env_size"; else dd bs=1 count="$pi_env_size"; fi
+	if head -c 1 /dev/null >/dev/null 2>&1; then head -c "$pi_env_size"; else dd bs=1 count="$pi_env_size" 2>/dev/null; fi
 }
 
 install_daemon() {
@@ -46,12 +46,13 @@ install_daemon() {
 	# The name is this launch's own, and a rename is atomic, so any number of launches can do this at once.
 	temp=$pi_env_dir/.pi-env.$pi_env_token
 	trap 'clean; exit 1' HUP INT TERM PIPE
-	error=$({ echo 'exit 0' >"$temp" && chmod 700 "$temp"; } 2>&1) || fail write "$error"
+	# cat does the writing, because it names a full disk where a shell or BusyBox's head says "I/O error".
+	error=$({ echo 'exit 0' | cat >"$temp" && chmod 700 "$temp"; } 2>&1) || fail write "$error"
 	"$temp" </dev/null 2>/dev/null || fail noexec
 	say upload
 	while sleep 1 </dev/null >/dev/null 2>&1 && [ -f "$temp" ]; do say got $(wc -c <"$temp"); done 2>/dev/null &
 	reporter=$!
-	error=$({ receive >"$temp"; } 2>&1) || fail write "$error"
+	error=$({ receive | cat >"$temp"; } 2>&1) || fail write "$error"
 	is_daemon "$temp" || fail verify
 	error=$(mv -f "$temp" "$pi_env_file" 2>&1) || fail write "$error"
 	clean

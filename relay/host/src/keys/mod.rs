@@ -6,6 +6,7 @@
 mod store;
 
 use self::store::Entry;
+use crate::diagnosis::shell_word;
 use crate::ssh::{Ssh, Stop};
 use crate::{Code, Diagnosis, Hosts, Target, blocking, state};
 
@@ -40,12 +41,12 @@ pub struct HostKeyScan {
 impl HostKeyScan {
     /// The jump host that this key belongs to, if it is not the target's own.
     pub fn jump_host(&self) -> Option<&str> {
-        self.stop.is_jump.then_some(&self.stop.name)
+        self.stop.jump_host()
     }
 
     /// The key's owner, in words.
     pub fn owner(&self, target: &Target) -> String {
-        owner(&self.stop, target)
+        owner(self.jump_host(), target)
     }
 
     fn new(stop: &Stop, entries: &[Entry], standing: Standing) -> Self {
@@ -121,7 +122,7 @@ impl Hosts {
         for stop in &route {
             let adds = offered.iter().any(|(_, entry)| entry.name == stop.name && !stored.contains(entry));
             if adds && stored.iter().any(|key| key.name == stop.name) && shows_changed_key(&ssh, stop).await? {
-                return Err(self.key_changed(target, &owner(stop, target)));
+                return Err(self.key_changed(target, stop.jump_host()));
             }
         }
 
@@ -133,7 +134,7 @@ impl Hosts {
                 if rivals.is_empty() {
                     lines.push(entry.line());
                 } else if !rivals.contains(&entry) {
-                    return Err(hosts.key_changed(&target, &owner(&stop, &target)));
+                    return Err(hosts.key_changed(&target, stop.jump_host()));
                 }
             }
             Ok(())
@@ -148,7 +149,7 @@ impl Hosts {
         let ssh = self.ssh_for_keys(target).await?;
         let mut name = String::new();
         for stop in ssh.route().await? {
-            if !stop.is_jump || shows_changed_key(&ssh, &stop).await? {
+            if !stop.is_jump || shows_changed_key(&ssh, &stop).await.unwrap_or(false) {
                 name = stop.name;
                 break;
             }
@@ -161,13 +162,20 @@ impl Hosts {
         blocking(move || store::edit(&path, remove)).await
     }
 
-    /// The diagnosis for a key of `owner` that is not the stored one.
-    pub fn key_changed(&self, target: &Target, owner: &str) -> Diagnosis {
+    /// The diagnosis for a key that is not the stored one: that of `jump_host`, or else the target's own.
+    pub fn key_changed(&self, target: &Target, jump_host: Option<&str>) -> Diagnosis {
+        let forget = match &target.ssh {
+            Some(ssh) if !ssh.is_configured => {
+                let (name, file) = (jump_host.unwrap_or(&ssh.alias), self.known_hosts_path());
+                format!("`ssh-keygen -R {} -f {}`", shell_word(name), shell_word(&file.to_string_lossy()))
+            }
+            _ => format!("`pi-env-relay trust --config FILE --forget {}`", shell_word(target.name())),
+        };
         let message = format!(
-            "the host key of {owner} is not the one that was accepted: the host was reinstalled, or someone is \
-             intercepting the connection; once you know which, forget the old key with `pi-env-relay trust --config \
-             FILE --forget {}` or forgetHostKey, and accept the new one",
-            target.name()
+            "the host key of {} is not the one that was accepted: the host was reinstalled, or someone is intercepting \
+             the connection; once you know which, forget the old key with {forget} or forgetHostKey, and accept the \
+             new one",
+            owner(jump_host, target)
         );
         Diagnosis::new(Code::HostKeyChanged, message)
     }
@@ -204,20 +212,28 @@ impl Hosts {
     }
 }
 
-/// ssh records a key before it authenticates, so the refused login that follows does not matter.
+/// ssh records a key before it authenticates, so what goes wrong after that does not matter.
 async fn fetch(ssh: &Ssh<'_>, stop: &Stop, algorithms: Option<&str>) -> Result<Vec<Entry>, Diagnosis> {
     let record = tempfile::NamedTempFile::new_in(ssh.folder()).map_err(|error| state::unusable(ssh.folder(), error))?;
-    let stderr = ssh.handshake(stop, Some(record.path()), algorithms).await?;
+    let outcome = ssh.handshake(stop, Some(record.path()), algorithms).await;
     let entries = store::entries(&store::read(record.path())?);
-    if entries.is_empty() { Err(ssh.diagnose(&stderr)) } else { Ok(entries) }
+    if !entries.is_empty() {
+        return Ok(entries);
+    }
+    outcome?;
+    Err(state::unusable(record.path(), std::io::Error::other("ssh recorded no host key there")))
 }
 
+/// Fails if the host cannot be asked.
 async fn shows_changed_key(ssh: &Ssh<'_>, stop: &Stop) -> Result<bool, Diagnosis> {
-    let verdict = ssh.diagnose(&ssh.handshake(stop, None, None).await?);
-    Ok(verdict.code == Code::HostKeyChanged)
+    match ssh.handshake(stop, None, None).await {
+        Err(diagnosis) if diagnosis.code == Code::HostKeyChanged => Ok(true),
+        outcome => outcome.map(|()| false),
+    }
 }
 
-fn owner(stop: &Stop, target: &Target) -> String {
+/// A key's owner, in words.
+pub(crate) fn owner(jump_host: Option<&str>, target: &Target) -> String {
     let target = format!("target {:?}", target.name());
-    if stop.is_jump { format!("the jump host {} of {target}", stop.name) } else { target }
+    jump_host.map(|name| format!("the jump host {name} of ")).unwrap_or_default() + &target
 }

@@ -11,6 +11,8 @@ use crate::Diagnosis;
 /// Understood by every OpenSSH since 7.8.
 const PINS: &[&str] = &[
     "BatchMode yes",
+    // `ask` and `confirm` would have the agent prompt.
+    "AddKeysToAgent no",
     "RequestTTY no",
     "RemoteCommand none",
     "PermitLocalCommand no",

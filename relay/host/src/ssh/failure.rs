@@ -4,11 +4,14 @@
 use std::io;
 
 use super::{LOGIN_LIMIT, Ssh};
-use crate::diagnosis::last_words;
-use crate::{Code, Diagnosis};
+use crate::diagnosis::{last_words, shell_word};
+use crate::keys::owner;
+use crate::{Code, Diagnosis, Step};
 
 /// The exit status with which ssh reports a failure of its own.
 pub(crate) const SSH_FAILED: i32 = 255;
+
+const REFUSED: &[&str] = &["Permission denied (", "Too many authentication failures", "Authentication failed"];
 
 /// Text that ssh prints only because we ask it to be verbose, which is how we learn that the login worked.
 pub(crate) enum Chatter {
@@ -27,6 +30,13 @@ impl Chatter {
     }
 }
 
+/// Whether ssh says that a connection broke, as opposed to the server refusing a session on it.
+pub(crate) fn tells_of_broken_connection(stderr: &str) -> bool {
+    ["closed by remote host", "Broken pipe", "Connection reset", "not responding"]
+        .iter()
+        .any(|text| stderr.contains(text))
+}
+
 pub(crate) fn unavailable(error: io::Error) -> Diagnosis {
     let message = format!("cannot run ssh: {error}; the relay needs OpenSSH's client, 7.8 or later, on its PATH");
     Diagnosis::new(Code::SshUnavailable, message)
@@ -37,12 +47,18 @@ impl Ssh<'_> {
     pub fn diagnose(&self, stderr: &str) -> Diagnosis {
         let (name, said) = (self.target.name(), last_words(stderr));
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
-        let whose = |before: &str| match stderr.rsplit_once(before).and_then(|(_, rest)| rest.split(' ').next()) {
-            Some(host) if host != self.settings.alias => format!("the jump host {host} of target {name:?}"),
-            _ => format!("target {name:?}"),
-        };
+        let jump_host_after =
+            |words: &str| stderr.rsplit_once(words)?.1.split(' ').next().filter(|host| *host != self.settings.alias);
         if says(&["REMOTE HOST IDENTIFICATION HAS CHANGED", "has changed and you have requested strict checking"]) {
-            return self.hosts.key_changed(self.target, &whose("ost key for "));
+            return self.hosts.key_changed(self.target, jump_host_after("ost key for "));
+        }
+        // When the ssh for a jump host fails, ours adds that it never heard the target's greeting.
+        if says(REFUSED) && says(&["_exchange_identification: ", "Connection closed by UNKNOWN"]) {
+            let message = format!(
+                "cannot log in to a jump host of target {name:?} ({said}); the target's `user` and `identity_file` do \
+                 not apply to it, so give it a User and an IdentityFile in the ssh config, or use an ssh agent"
+            );
+            return Diagnosis::new(Code::LoginFailed, message).at(Step::Route);
         }
         let (code, message) = if says(&["REVOKED HOST KEY", "revoked by file"]) {
             (
@@ -52,11 +68,12 @@ impl Ssh<'_> {
         } else if says(&["host key is known for ", "Host key verification failed"]) {
             let message = format!(
                 "the host key of {} is not trusted yet; compare its fingerprint and accept it with `pi-env-relay trust \
-                 --config FILE {name}`, or with scanHostKey and acceptHostKey",
-                whose("host key is known for ")
+                 --config FILE {}`, or with scanHostKey and acceptHostKey",
+                owner(jump_host_after("host key is known for "), self.target),
+                shell_word(name)
             );
             (Code::HostKeyUnknown, message)
-        } else if says(&["Permission denied (", "Too many authentication failures", "Authentication failed"]) {
+        } else if says(REFUSED) {
             let message = format!(
                 "cannot log in to target {name:?} ({said}); the relay cannot type a password or a passphrase, so check \
                  `user`, and give it a key that the account accepts, in `identity_file` or an ssh agent"

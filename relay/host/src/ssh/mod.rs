@@ -16,12 +16,12 @@ use tokio::process::Command;
 
 use self::config::path_value;
 pub(crate) use self::config::{Pins, check_path};
-pub(crate) use self::failure::{Chatter, SSH_FAILED, unavailable};
+pub(crate) use self::failure::{Chatter, SSH_FAILED, tells_of_broken_connection, unavailable};
 pub(crate) use self::route::Stop;
 use crate::diagnosis::printable;
 use crate::sys::Leader;
 use crate::target::{Address, SshTarget};
-use crate::{Code, Diagnosis, Hosts, Target, blocking, state};
+use crate::{Code, Diagnosis, Hosts, Step, Target, blocking, state};
 
 /// How long ssh may take to log in, through all jump hosts.
 pub(crate) const LOGIN_LIMIT: Duration = Duration::from_secs(60);
@@ -77,13 +77,13 @@ impl<'a> Ssh<'a> {
     }
 
     /// Goes as far as the key exchange with `stop`, and offers no credential. With `record_in`, any key is accepted
-    /// and written there; without, the key must be a trusted one. Gives ssh's stderr.
+    /// and written there; without, the key must be a trusted one.
     pub async fn handshake(
         &self,
         stop: &Stop,
         record_in: Option<&Path>,
         algorithms: Option<&str>,
-    ) -> Result<String, Diagnosis> {
+    ) -> Result<(), Diagnosis> {
         let mut command = self.connection(&stop.name);
         command.args(["-o", "PreferredAuthentications none"]);
         if let Some(path) = record_in {
@@ -96,7 +96,12 @@ impl<'a> Ssh<'a> {
         add_destination(&mut command, &stop.address, stop.via.as_deref());
         command.arg("exit 0");
         match run(command).await {
-            Ok(output) => Ok(output.stderr),
+            Ok(output) if output.succeeded => Ok(()),
+            Ok(output) => match self.diagnose(&output.stderr) {
+                // Only a host whose key has passed gets to refuse the login.
+                diagnosis if diagnosis.step() == Step::Login => Ok(()),
+                diagnosis => Err(diagnosis),
+            },
             Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(self.timed_out("")),
             Err(error) => Err(unavailable(error)),
         }

@@ -19,6 +19,13 @@ pub(crate) struct Stop {
     pub is_jump: bool,
 }
 
+impl Stop {
+    /// The name in the relay's known_hosts, unless this is the target.
+    pub fn jump_host(&self) -> Option<&str> {
+        self.is_jump.then_some(&self.name)
+    }
+}
+
 impl Ssh<'_> {
     /// The jump hosts in the order in which they are dialled, and then the target. Connects to nothing.
     pub async fn route(&self) -> Result<Vec<Stop>, Diagnosis> {

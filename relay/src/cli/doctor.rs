@@ -1,0 +1,85 @@
+//! The `doctor` command: it starts a real daemon on each target and prints how far that got.
+//!
+//! It takes the same path as a session, with one login, so what it names is what a client's call would fail with.
+
+use anyhow::{Result, bail, ensure};
+use pi_env_host::{Diagnosis, Hosts, Progress, Step, Target};
+use pi_env_protocol::reply::Hello;
+
+const LOCAL_STEPS: [Step; 3] = [Step::Platform, Step::Daemon, Step::FirstCall];
+
+/// Examines the target named `only`, or else all. `loaded` is the outcome of reading the config. Fails if a step did.
+pub async fn run(loaded: Result<(Hosts, Vec<Target>)>, only: Option<&str>) -> Result<()> {
+    let (hosts, targets) = match loaded.and_then(|(hosts, targets)| Ok((hosts, select(targets, only)?))) {
+        Ok(selected) => selected,
+        Err(error) => {
+            print_step("FAIL", Step::Config, &format!("{error:#}"));
+            bail!("the config cannot be used");
+        }
+    };
+    print_step("ok", Step::Config, "");
+    let mut broken = Vec::new();
+    for target in &targets {
+        println!("\ntarget {:?}", target.name());
+        if let Err(diagnosis) = examine(&hosts, target).await {
+            print_step("FAIL", diagnosis.step(), &format!("{}: {diagnosis}", diagnosis.code.as_str()));
+            broken.push(format!("{:?}", target.name()));
+        }
+    }
+    ensure!(broken.is_empty(), "{} of {} targets do not work: {}", broken.len(), targets.len(), broken.join(", "));
+    Ok(())
+}
+
+/// Starts a daemon and ends it again, so that a first upload, or a broken host, shows in the terminal.
+pub async fn prepare(hosts: &Hosts, target: &Target) -> Result<()> {
+    hosts.launch(target, show_progress).await?.shutdown().await;
+    Ok(())
+}
+
+fn select(mut targets: Vec<Target>, only: Option<&str>) -> Result<Vec<Target>> {
+    ensure!(!targets.is_empty(), "it has no target; add a [targets.NAME] table with `host` or `local = true`");
+    let names: Vec<_> = targets.iter().map(|target| format!("{:?}", target.name())).collect();
+    if let Some(name) = only {
+        targets.retain(|target| target.name() == name);
+        ensure!(!targets.is_empty(), "it has no target {name:?}, only {}", names.join(", "));
+    }
+    Ok(targets)
+}
+
+/// Prints the steps that work.
+async fn examine(hosts: &Hosts, target: &Target) -> Result<(), Diagnosis> {
+    let steps = if target.is_local() {
+        LOCAL_STEPS.to_vec()
+    } else {
+        print_step("ok", Step::Ssh, &hosts.ssh_version().await?);
+        Step::ALL.into_iter().filter(|step| *step > Step::Ssh).collect()
+    };
+    let mut daemon = hosts.launch(target, show_progress).await.inspect_err(|diagnosis| {
+        steps.iter().take_while(|step| **step < diagnosis.step()).for_each(|step| print_step("ok", *step, ""));
+    })?;
+    let hello = serde_json::from_str::<Hello>(&daemon.hello).ok();
+    for step in steps.into_iter().filter(|step| *step < Step::FirstCall) {
+        let detail = match (step, &hello) {
+            (Step::Platform, Some(hello)) => format!("{} {}", hello.os, hello.arch),
+            (Step::InstallFolder, _) if daemon.uploaded => "uploaded the daemon".to_owned(),
+            (Step::InstallFolder, _) => "has the daemon".to_owned(),
+            (Step::Daemon, Some(hello)) => format!("pi-env {}", hello.version),
+            _ => String::new(),
+        };
+        // These are the host's words, and a terminal would obey control characters in them.
+        print_step("ok", step, &detail.replace(char::is_control, " "));
+    }
+    let called = daemon.first_call().await;
+    daemon.shutdown().await;
+    called.inspect(|()| print_step("ok", Step::FirstCall, ""))
+}
+
+fn print_step(verdict: &str, step: Step, detail: &str) {
+    println!("{}", format!("{verdict:<4}  {:<14}  {detail}", step.as_str()).trim_end());
+}
+
+fn show_progress(progress: Progress) {
+    if !matches!(progress, Progress::Login | Progress::Starting) {
+        eprintln!("      {progress}");
+    }
+}
