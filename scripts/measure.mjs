@@ -1,4 +1,4 @@
-// npm run bench, npm run eval: builds, gets an area's tools and runs its program on a Node that Pi Durable supports.
+// Builds, gets the tools of the program's area if it has one, and runs it on a Node that Pi Durable supports.
 import { spawnSync } from "node:child_process";
 import { basename, dirname } from "node:path";
 import { prepareAreas, readArea } from "./lib/areas.mjs";

@@ -29,7 +29,8 @@ export async function main(body) {
   try {
     await body();
   } catch (error) {
-    if (!(error instanceof Stop)) throw error;
+    const isUsage = error instanceof TypeError && "code" in error && String(error.code).startsWith("ERR_PARSE_ARGS");
+    if (!(error instanceof Stop || isUsage)) throw error;
     console.error(`\nerror: ${error.message}`);
     process.exitCode = 1;
   }

@@ -1,0 +1,46 @@
+// npm start [-- user@host]: builds what has changed, then runs `pi-env-relay up`.
+import { spawn } from "node:child_process";
+import { delimiter, join } from "node:path";
+import { build, crossBuild } from "./lib/parts.mjs";
+import { RELEASE } from "./lib/paths.mjs";
+import { main, USER_ENV } from "./lib/shell.mjs";
+
+const args = process.argv.slice(2);
+
+/** The IDE's terminals inherit this, and what npm adds would misdirect an npm or nvm that is run in them. */
+function environmentWithoutNpm() {
+  const variables = Object.entries(USER_ENV).filter(([name]) => !/^(npm_.*|INIT_CWD|NODE|COLOR)$/.test(name));
+  const folders = USER_ENV.PATH?.split(delimiter) ?? [];
+  // npm puts its folders first, and this one last among them.
+  const own = folders.findIndex((folder) => folder.endsWith("node-gyp-bin")) + 1;
+  return { ...Object.fromEntries(variables), PATH: folders.slice(own).join(delimiter) };
+}
+
+/** Runs the relay to its end, and gives the platform whose daemon it lacked, if that is what ended it. */
+async function up() {
+  const relay = spawn(join(RELEASE, "pi-env-relay"), ["up", ...args], {
+    cwd: USER_ENV.INIT_CWD,
+    env: environmentWithoutNpm(),
+    stdio: ["inherit", "inherit", args.length > 0 ? "pipe" : "inherit"],
+  });
+  let lastWords = "";
+  relay.stderr?.on("data", (chunk) => {
+    process.stderr.write(chunk);
+    lastWords = (lastWords + chunk).slice(-4096);
+  });
+  /** @param {NodeJS.Signals} signal */
+  const forward = (signal) => relay.kill(signal);
+  const signals = ["SIGINT", "SIGTERM", "SIGHUP"];
+  for (const signal of signals) process.on(signal, forward);
+  process.exitCode = (await new Promise((resolve) => relay.on("close", resolve))) ?? 1;
+  for (const signal of signals) process.off(signal, forward);
+  return process.exitCode === 0 ? undefined : lastWords.match(/npm run build:daemons -- (\w+-\w+)/)?.[1];
+}
+
+await main(async () => {
+  await build();
+  const lacking = await up();
+  if (!lacking) return;
+  await crossBuild([lacking]);
+  await up();
+});
