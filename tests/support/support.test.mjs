@@ -1,11 +1,11 @@
-// Other tests draw conclusions from the proxy and the sshd, so those are checked themselves.
+// Other tests draw conclusions from these fixtures, so they are checked themselves.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
-import { output, startProxy, startSshd, waitFor } from "./index.mjs";
+import { output, runInBrowser, startProxy, startSite, startSshd, startWorker, waitFor } from "./index.mjs";
 
 async function echoThroughProxy(t, options) {
   const server = createServer({ allowHalfOpen: true }, (socket) => socket.on("error", () => {}).pipe(socket));
@@ -60,4 +60,18 @@ test("a login gets the sshd's own home and variables, and no privileges", async 
   assert.deepEqual([cwd, home, features], [sshd.home, sshd.home, ""]);
   assert.ok(Number(uid) > 0);
   await waitFor(() => sshd.logins() === 1);
+});
+
+for (const browser of ["chromium", "firefox"]) {
+  test(`an exception in a page of ${browser} fails the test`, async (t) => {
+    const site = await startSite();
+    t.after(() => site.stop());
+    await assert.rejects(runInBrowser(browser, site, "export default (x) => x.y.z", {}), /in the page: TypeError/);
+  });
+}
+
+test("a worker runs in workerd", async (t) => {
+  const worker = await startWorker({ source: "export default { fetch: () => new Response(navigator.userAgent) }" });
+  t.after(() => worker.stop());
+  assert.equal(await (await worker.fetch("/")).text(), "Cloudflare-Workers");
 });
