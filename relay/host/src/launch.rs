@@ -71,30 +71,34 @@ impl Hosts {
         target: &'a Target,
         report: &Report,
     ) -> Result<(Launch<'a>, Script, String), Diagnosis> {
-        let was_windows = lock(&self.0.windows_targets).contains(target.name());
-        let scripts =
-            if was_windows { [Script::PowerShell, Script::Posix] } else { [Script::Posix, Script::PowerShell] };
-        let mut first_failure = None;
-        for script in scripts {
+        let known = lock(&self.0.scripts).get(target.name()).copied();
+        if known.is_none() {
+            // Given jump hosts that lead to each other, ssh would start copies of itself without end.
+            ssh.route().await?;
+        }
+        let first = known.unwrap_or(Script::Posix);
+        let mut failure: Option<(Diagnosis, String)> = None;
+        for script in [first, first.other()] {
             let token = new_token();
             let (command, input) = script.opening(&token, target.login_shell);
             let mut launch =
                 Launch::spawn(ssh.session(&command), &input, target, &token, report).await.map_err(ssh::unavailable)?;
-            match launch.await_probe(ssh).await {
-                Ok(probe) if script == Script::Posix && is_posix_on_windows(&probe) => {}
-                Ok(probe) => {
-                    let mut windows_targets = lock(&self.0.windows_targets);
-                    match script {
-                        Script::PowerShell => windows_targets.insert(target.name().to_owned()),
-                        Script::Posix => windows_targets.remove(target.name()),
-                    };
+            match (launch.await_probe(ssh).await, &mut failure) {
+                (Ok(probe), _) if script == Script::Posix && is_posix_on_windows(&probe) => {}
+                (Ok(probe), _) => {
+                    lock(&self.0.scripts).insert(target.name().to_owned(), script);
                     return Ok((launch, script, probe));
                 }
-                Err(NoProbe::CommandEnded(diagnosis)) => first_failure = first_failure.or(Some(diagnosis)),
-                Err(NoProbe::Final(diagnosis)) => return Err(first_failure.unwrap_or(diagnosis)),
+                (Err(NoProbe::Final(diagnosis)), _) => return Err(diagnosis),
+                (Err(NoProbe::CommandEnded(diagnosis, said)), None) => failure = Some((diagnosis, said)),
+                (Err(NoProbe::CommandEnded(_, said)), Some((diagnosis, before))) => {
+                    if said != *before && !said.contains("not found") {
+                        diagnosis.message += &format!("; the command for {} failed too ({said})", script.systems());
+                    }
+                }
             }
         }
-        Err(first_failure.unwrap_or_else(|| unreachable!("PowerShell's turn either returns or fails")))
+        Err(failure.map_or_else(|| unreachable!("PowerShell's turn returns or fails"), |(diagnosis, _)| diagnosis))
     }
 }
 
@@ -131,8 +135,8 @@ pub(crate) struct Launch<'a> {
 }
 
 enum NoProbe {
-    /// The login worked and the command ended, so another command might do better.
-    CommandEnded(Diagnosis),
+    /// The login worked and the command ended, so another command might do better. Has the host's words.
+    CommandEnded(Diagnosis, String),
     Final(Diagnosis),
 }
 
@@ -179,13 +183,11 @@ impl<'a> Launch<'a> {
                 let cause = format!("its shell ran no command within {} s", START_LIMIT.as_secs());
                 NoProbe::Final(shell_failed(cause, PROFILE))
             }
-            (true, true) if state.ssh_failed() && ssh::tells_of_broken_connection(&state.said) => {
-                NoProbe::Final(self.process.loss(&state).at(Step::Login))
-            }
+            (true, true) if state.connection_broke() => NoProbe::Final(self.process.loss(&state).at(Step::Login)),
             (_, true) => {
                 let mend = format!("the account must be allowed to run commands without a terminal, and {PROFILE}");
                 let diagnosis = shell_failed("did not run the relay's command".into(), &mend);
-                if state.ssh_failed() { NoProbe::Final(diagnosis) } else { NoProbe::CommandEnded(diagnosis) }
+                if state.ssh_failed() { NoProbe::Final(diagnosis) } else { NoProbe::CommandEnded(diagnosis, said) }
             }
         })
     }
@@ -210,7 +212,7 @@ impl<'a> Launch<'a> {
             Err(CallError::Bad(cause)) => cause,
             Err(CallError::Ended) => {
                 let state = self.process.final_state().await;
-                if state.ssh_failed() && !self.target.is_local() && !state.said.is_empty() {
+                if state.connection_broke() {
                     return Err(self.process.loss(&state).at(Step::Daemon));
                 }
                 format!("it ended ({}; {})", state.ending(), last_words(&state.said))

@@ -17,7 +17,7 @@ mod state;
 mod sys;
 mod target;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -75,8 +75,8 @@ struct Shared {
     state_dir: PathBuf,
     pins: tokio::sync::OnceCell<ssh::Pins>,
     hashes: deploy::Hashes,
-    /// Targets last seen to run Windows, where trying `sh` first would waste a login.
-    windows_targets: Mutex<HashSet<String>>,
+    /// The script that last worked for each target. On Windows, trying `sh` first would waste a login.
+    scripts: Mutex<HashMap<String, deploy::Script>>,
 }
 
 impl Hosts {
@@ -86,7 +86,7 @@ impl Hosts {
             state_dir: std::path::absolute(state_dir).unwrap_or_else(|_| state_dir.to_owned()),
             pins: Default::default(),
             hashes: Default::default(),
-            windows_targets: Default::default(),
+            scripts: Default::default(),
         }))
     }
 

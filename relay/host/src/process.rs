@@ -13,7 +13,7 @@ use tokio::process::Command;
 use tokio::sync::{oneshot, watch};
 
 use crate::diagnosis::{last_words, printable};
-use crate::ssh::{Chatter, SSH_FAILED};
+use crate::ssh::{Chatter, SSH_FAILED, tells_of_broken_connection};
 use crate::sys::{self, Leader};
 use crate::{Code, Diagnosis, Progress, Report, Target};
 
@@ -28,7 +28,6 @@ const MAX_START_LINES: usize = 50;
 #[derive(Debug)]
 pub struct Process {
     target: String,
-    over_ssh: bool,
     state: watch::Sender<State>,
     stop: oneshot::Sender<()>,
 }
@@ -41,6 +40,8 @@ pub(crate) struct State {
     pub said: String,
     /// How the child ended, once it has and its stderr is read.
     pub status: Option<ExitStatus>,
+    /// ssh has printed the summary that it leaves out when it fails or is killed.
+    summed_up: bool,
     daemon_started: bool,
     start_lines: usize,
 }
@@ -51,8 +52,17 @@ impl State {
         self.status.is_some_and(|status| status.code().is_none_or(|code| code == SSH_FAILED))
     }
 
+    /// Whether ssh lost its connection. It has the same status when the remote command dies of a signal.
+    pub fn connection_broke(&self) -> bool {
+        self.logged_in && self.ssh_failed() && (!self.summed_up || tells_of_broken_connection(&self.said))
+    }
+
     pub fn ending(&self) -> String {
-        self.status.map_or("it closed its output".to_owned(), |status| status.to_string())
+        match self.status {
+            None => "it closed its output".to_owned(),
+            Some(_) if self.logged_in && self.ssh_failed() => "killed, perhaps for lack of memory".to_owned(),
+            Some(status) => status.to_string(),
+        }
     }
 }
 
@@ -76,7 +86,7 @@ impl Process {
         let (stop, stopped) = oneshot::channel();
         let stderr = Stderr { pipe: stderr, partial: Vec::new(), over_ssh, state: state.clone(), report };
         tokio::spawn(supervise(child, stderr, stopped));
-        Ok(Spawned { process: Self { target: target.name().to_owned(), over_ssh, state, stop }, stdin, stdout })
+        Ok(Spawned { process: Self { target: target.name().to_owned(), state, stop }, stdin, stdout })
     }
 
     /// Waits for the daemon, or the connection to it, to end, and says why. Safe to cancel and to call again.
@@ -94,10 +104,10 @@ impl Process {
 
     pub(crate) fn loss(&self, state: &State) -> Diagnosis {
         let (target, said) = (&self.target, last_words(&state.said));
-        if self.over_ssh && state.ssh_failed() {
+        if state.connection_broke() {
             let message = format!(
-                "the ssh connection to target {target:?} ended ({said}); the network or the host went down, or a \
-                 process was killed; try again"
+                "the ssh connection to target {target:?} ended ({said}); the network or the host went down, or \
+                 ssh was killed; try again"
             );
             return Diagnosis::new(Code::HostDisconnected, message);
         }
@@ -207,10 +217,14 @@ impl Stderr {
         let mut line = printable(&std::mem::take(&mut self.partial));
         match Chatter::of(&line).filter(|_| self.over_ssh) {
             Some(Chatter::LoggedIn) => return self.state.send_modify(|state| state.logged_in = true),
-            Some(Chatter::After(0)) => return,
-            Some(Chatter::After(at)) => line.truncate(at),
-            None if line.is_empty() => return,
+            Some(Chatter::Summary(at)) => {
+                self.state.send_modify(|state| state.summed_up = true);
+                line.truncate(at);
+            }
             None => {}
+        }
+        if line.is_empty() {
+            return;
         }
         let mut progress = None;
         self.state.send_modify(|state| {

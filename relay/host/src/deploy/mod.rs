@@ -56,7 +56,7 @@ pub(crate) async fn deploy(
             Some(Heard::Fail(doing, said)) => explain(&doing, &said),
             Some(Heard::End) => {
                 let state = launch.process.final_state().await;
-                if state.ssh_failed() {
+                if state.connection_broke() {
                     return Err(launch.process.loss(&state).at(Step::InstallFolder));
                 }
                 (format!("the script ended early ({}; {})", state.ending(), last_words(&state.said)), "try again")

@@ -35,6 +35,21 @@ pub(crate) fn shell_input(words: &[&str]) -> String {
 }
 
 impl Script {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Posix => Self::PowerShell,
+            Self::PowerShell => Self::Posix,
+        }
+    }
+
+    /// Where the script runs, in words.
+    pub fn systems(self) -> &'static str {
+        match self {
+            Self::Posix => "Unix",
+            Self::PowerShell => "Windows",
+        }
+    }
+
     /// The command for ssh, and the first input for it.
     pub fn opening(self, token: &str, login_shell: bool) -> (String, String) {
         match self {

@@ -76,6 +76,8 @@ esac
 pi_env_file=$pi_env_dir/$pi_env_name
 
 (
+	# bash takes these options from an exported SHELLOPTS.
+	set +euC
 	export LC_ALL=C
 	temp= reporter=
 	[ -n "$TMPDIR" ] || say warn no-tmpdir

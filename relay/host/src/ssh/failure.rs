@@ -16,8 +16,8 @@ const REFUSED: &[&str] = &["Permission denied (", "Too many authentication failu
 /// Text that ssh prints only because we ask it to be verbose, which is how we learn that the login worked.
 pub(crate) enum Chatter {
     LoggedIn,
-    /// Of no use from this offset on. The host's last line may have had no newline.
-    After(usize),
+    /// The session's statistics, from this offset on. The host's last line may have had no newline.
+    Summary(usize),
 }
 
 impl Chatter {
@@ -25,16 +25,14 @@ impl Chatter {
         if line.starts_with("Authenticated to ") {
             return Some(Self::LoggedIn);
         }
-        let summary = ["Transferred: sent ", "Bytes per second: sent ", "Killed by signal 15."];
-        summary.iter().find_map(|text| line.find(text)).map(Self::After)
+        let summary = ["Transferred: sent ", "Bytes per second: sent "];
+        summary.iter().find_map(|text| line.find(text)).map(Self::Summary)
     }
 }
 
 /// Whether ssh says that a connection broke, as opposed to the server refusing a session on it.
 pub(crate) fn tells_of_broken_connection(stderr: &str) -> bool {
-    ["closed by remote host", "Broken pipe", "Connection reset", "not responding"]
-        .iter()
-        .any(|text| stderr.contains(text))
+    ["closed by remote host", "Read from remote host", "not responding"].iter().any(|text| stderr.contains(text))
 }
 
 pub(crate) fn unavailable(error: io::Error) -> Diagnosis {

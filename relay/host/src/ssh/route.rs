@@ -1,5 +1,7 @@
 //! The machines on the way to a target, as the ssh config lays them out.
 
+use std::path::PathBuf;
+
 use super::{Ssh, program, run, unavailable};
 use crate::target::Address;
 use crate::{Code, Diagnosis};
@@ -71,11 +73,14 @@ impl Ssh<'_> {
         command.arg("-G").args(self.settings.ssh_config.iter().flat_map(|path| ["-F".as_ref(), path.as_os_str()]));
         super::add_destination(&mut command, &stop.address, None);
         let resolved = run(command).await.map(|output| output.stdout).unwrap_or_default();
+        let files = setting(&resolved, "userknownhostsfile").unwrap_or_default().split(' ').map(PathBuf::from);
+        // That list cannot spell a home with a space in it, and ignores $HOME.
+        let usual = std::env::home_dir().map(|home| home.join(".ssh/known_hosts"));
         let mut lines = String::new();
-        for file in setting(&resolved, "userknownhostsfile").unwrap_or_default().split(' ') {
+        for file in files.chain(usual).filter(|file| file.is_file()) {
             // ssh-keygen knows patterns and hashed names.
             let mut command = program("ssh-keygen");
-            command.args(["-F", &stop.usual_name, "-f", file]);
+            command.args(["-F", &stop.usual_name, "-f"]).arg(file);
             lines += &run(command).await.map(|output| output.stdout).unwrap_or_default();
         }
         lines
