@@ -1,10 +1,11 @@
 // npm test [-- lint rust AREA... --no-build]
 import { availableParallelism } from "node:os";
-import { listAreas, prepareAreas } from "./lib/areas.mjs";
+import { listAreas, prepareAreas, toolsOf } from "./lib/areas.mjs";
 import { runJob } from "./lib/jobs.mjs";
 import { filesOutside } from "./lib/leftovers.mjs";
 import { build } from "./lib/parts.mjs";
 import { announce, capture, main, run, Stop } from "./lib/shell.mjs";
+import { ensureTools, missingTools } from "./lib/tools.mjs";
 
 /** @typedef {import("./lib/jobs.mjs").Job} Job */
 /** @typedef {import("./lib/jobs.mjs").Outcome} Outcome */
@@ -61,6 +62,23 @@ async function runAll(jobs) {
   return outcomes;
 }
 
+/**
+ * Installing mostly waits for the network and the disk, so the native crates compile meanwhile.
+ * @param {import("./lib/areas.mjs").Area[]} areas
+ * @param {string[]} moreTools
+ * @param {boolean} builds
+ */
+async function prepare(areas, moreTools, builds) {
+  const tools = [...toolsOf(areas), ...moreTools];
+  if (!builds) return prepareAreas(areas, tools);
+  // Before anything slow starts, so that the user hears at once of what only they can install.
+  missingTools(["cc", ...tools]);
+  await ensureTools(["cc"]);
+  const results = await Promise.allSettled([prepareAreas(areas, tools), build(["relay"])]);
+  for (const result of results) if (result.status === "rejected") throw result.reason;
+  await build();
+}
+
 /** @param {Outcome} outcome */
 function summary({ name, seconds, passed, problems }) {
   const verdict = problems.length > 0 ? "FAILED" : "ok";
@@ -80,10 +98,9 @@ await main(async () => {
   /** @param {{name: string}} job */
   const isChosen = ({ name }) => names.length === 0 || names.includes(name);
 
-  const lintTools = isChosen({ name: "lint" }) ? ["clippy", "rustfmt"] : [];
+  const lintTools = isChosen({ name: "lint" }) ? ["clippy", "rustfmt", "rust:wasm32-unknown-unknown"] : [];
   const rustTools = isChosen({ name: "rust" }) ? ["sshd"] : [];
-  await prepareAreas(areas.filter(isChosen), [...lintTools, ...rustTools]);
-  if (!args.includes("--no-build")) await build();
+  await prepare(areas.filter(isChosen), [...lintTools, ...rustTools], !args.includes("--no-build"));
   // Compiling would starve the tests that run beside it.
   if (isChosen({ name: "rust" })) await run("cargo", [...CARGO_TEST, "--no-run"]);
 
@@ -92,6 +109,9 @@ await main(async () => {
   console.log(`\n${outcomes.map(summary).join("\n")}\n${((Date.now() - began) / 1000).toFixed(0)} s in all`);
 
   const failed = outcomes.filter((outcome) => outcome.problems.length > 0).map((outcome) => outcome.name);
+  const passed = outcomes.reduce((sum, outcome) => sum + outcome.passed, 0);
+  const failures = outcomes.reduce((sum, outcome) => sum + Math.max(outcome.failed, outcome.problems.length), 0);
+  console.log(`${passed} passed, ${failures} failed`);
   if (failed.length > 0) throw new Stop(`to run what failed again: npm test -- ${failed.join(" ")}`);
   const strays = filesOutside().filter((file) => !before.has(file));
   if (strays.length > 0) throw new Stop(`files appeared while the tests ran: ${strays.join(", ")}`);

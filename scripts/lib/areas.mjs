@@ -1,6 +1,6 @@
 // An area is a folder of tests/. Its area.json names the tools that it needs, and its package.json any npm packages.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join, sep } from "node:path";
+import { join } from "node:path";
 import { ROOT } from "./paths.mjs";
 import { ensurePackages, ensureTools } from "./tools.mjs";
 
@@ -9,6 +9,7 @@ import { ensurePackages, ensureTools } from "./tools.mjs";
  * @property {string} name
  * @property {string[]} tools Names from catalog.mjs.
  * @property {boolean} alone Whether it cannot share the machine with another area.
+ * @property {boolean} slow Whether it takes minutes, and so should start first.
  * @property {string[]} files Its tests, relative to the checkout.
  */
 
@@ -19,21 +20,27 @@ import { ensurePackages, ensureTools } from "./tools.mjs";
 export function readArea(name) {
   const folder = join(ROOT, "tests", name);
   const settings = join(folder, "area.json");
-  const { tools = [], alone = false } = existsSync(settings) ? JSON.parse(readFileSync(settings, "utf8")) : {};
-  return { name, tools, alone, files: testsUnder(["tests", name].join(sep)) };
+  const given = existsSync(settings) ? JSON.parse(readFileSync(settings, "utf8")) : {};
+  return { name, tools: [], alone: false, slow: false, ...given, files: testsUnder(join("tests", name)) };
 }
 
 export function listAreas() {
   const folders = readdirSync(join(ROOT, "tests"), { withFileTypes: true }).filter((entry) => entry.isDirectory());
-  return folders.map((folder) => readArea(folder.name)).filter((area) => area.files.length > 0);
+  const areas = folders.map((folder) => readArea(folder.name)).filter((area) => area.files.length > 0);
+  return areas.sort((a, b) => Number(b.slow) - Number(a.slow));
+}
+
+/** @param {Area[]} areas */
+export function toolsOf(areas) {
+  return ["node", "ps", ...areas.flatMap((area) => area.tools)];
 }
 
 /**
  * @param {Area[]} areas
- * @param {string[]} [moreTools]
+ * @param {string[]} [tools]
  */
-export async function prepareAreas(areas, moreTools = []) {
-  await ensureTools(["node", "ps", ...moreTools, ...areas.flatMap((area) => area.tools)]);
+export async function prepareAreas(areas, tools = toolsOf(areas)) {
+  await ensureTools(tools);
   await ensurePackages();
   for (const { name } of areas) {
     const folder = join(ROOT, "tests", name);

@@ -1,6 +1,16 @@
 // Running one job of `npm test` in a temporary folder of its own.
 import { spawn } from "node:child_process";
-import { chmodSync, closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import {
+  chmodSync,
+  closeSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { killProcessesUsing, leftoversIn } from "./leftovers.mjs";
@@ -8,7 +18,7 @@ import { ROOT, TOOLS } from "./paths.mjs";
 
 /**
  * @typedef {{name: string, commands: string[][], alone?: boolean}} Job
- * @typedef {{name: string, seconds: number, passed: number, problems: string[], log: string}} Outcome
+ * @typedef {{name: string, seconds: number, passed: number, failed: number, problems: string[], log: string}} Outcome
  */
 
 const JOB_LIMIT_MINUTES = 30;
@@ -40,7 +50,7 @@ process.on("exit", () => folders.forEach(cleanUp));
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
 
 /**
- * Runs all of a job's commands, even after one fails. Their output goes to .tools/logs/, or with `live` to ours.
+ * Runs all of a job's commands, even after one fails. Their output goes to .tools/logs/, and with `live` to ours too.
  * @param {Job} job
  * @param {boolean} live
  * @returns {Promise<Outcome>}
@@ -64,9 +74,15 @@ export async function runJob({ name, commands }, live) {
     const child = spawn(program, args, {
       cwd: ROOT,
       env: { ...process.env, ...QUIET, TMPDIR: folder },
-      stdio: live ? ["ignore", 1, 2] : ["ignore", output, output],
+      stdio: ["ignore", "pipe", "pipe"],
     });
-    const code = await new Promise((resolve) => child.on("exit", resolve).on("error", resolve));
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.on("data", (chunk) => {
+        writeSync(output, chunk);
+        if (live) process.stdout.write(chunk);
+      });
+    }
+    const code = await new Promise((resolve) => child.on("close", resolve).on("error", resolve));
     if (code !== 0) problems.push(`failed: ${program} ${args.join(" ")}`);
   }
   clearTimeout(limit);
@@ -76,7 +92,10 @@ export async function runJob({ name, commands }, live) {
   problems.push(...(await leftoversIn(folder)).map((leftover) => `left behind: ${leftover}`));
   cleanUp(folder);
   const log = readFileSync(logFile, "utf8");
-  const counts = [...log.matchAll(/^ℹ pass (\d+)|^test result: \w+\. (\d+) passed/gm)];
-  const passed = counts.reduce((sum, [, node, cargo]) => sum + Number(node ?? cargo), 0);
-  return { name, seconds, passed, problems, log };
+  /** @param {RegExp} pattern Finds a count as Node prints it, or as cargo does. */
+  const total = (pattern) =>
+    [...log.matchAll(pattern)].reduce((sum, [, node, cargo]) => sum + Number(node ?? cargo), 0);
+  const passed = total(/^ℹ pass (\d+)|^test result: .* (\d+) passed/gm);
+  const failed = total(/^ℹ fail (\d+)|^test result: .* (\d+) failed/gm);
+  return { name, seconds, passed, failed, problems, log };
 }

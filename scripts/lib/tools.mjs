@@ -8,19 +8,25 @@ import { announce, capture, run, Stop, which } from "./shell.mjs";
 /** @typedef {import("./catalog.mjs").Tool & {name: string, programs: string[]}} Wanted */
 
 /**
+ * Those of these tools that are not there yet. Throws a `Stop` that says how to get any that we cannot install.
+ * @param {string[]} names
+ */
+export function missingTools(names) {
+  if (!which("cargo")) throw new Stop("Rust is not installed; get it from https://rustup.rs and run this again");
+  const missing = [...new Set(names)].map(describe).filter((tool) => !isPresent(tool));
+  refuse(missing.filter((tool) => !installerOf(tool) && !(tool.apt && mayUseApt())));
+  return missing;
+}
+
+/**
  * Puts these tools of the catalog on PATH, or throws a `Stop` that says how to get them.
  * @param {string[]} names
  */
 export async function ensureTools(names) {
-  if (!which("cargo")) throw new Stop("Rust is not installed; get it from https://rustup.rs and run this again");
-  let missing = [...new Set(names)].map(describe).filter((tool) => !isPresent(tool));
-  if (missing.length === 0) return;
-
-  const packaged = missing.filter((tool) => tool.apt);
-  if (packaged.length > 0 && (await installWithApt(packaged))) missing = missing.filter((tool) => !isPresent(tool));
-  // Before anything slow is installed, so that the user hears at once.
-  refuse(missing.filter((tool) => !installerOf(tool)));
-  for (const tool of missing) {
+  const missing = missingTools(names);
+  const packaged = missing.filter((tool) => tool.apt && mayUseApt());
+  if (packaged.length > 0) await installWithApt(packaged);
+  for (const tool of missing.filter((tool) => !isPresent(tool))) {
     announce(`Installing ${tool.name}`);
     await installerOf(tool)?.();
   }
@@ -65,22 +71,26 @@ function aptPackages(tools) {
   return [...new Set(tools.flatMap((tool) => tool.apt?.split(" ") ?? []))];
 }
 
-/**
- * Whether we were allowed to.
- * @param {Wanted[]} tools
- */
+const IS_ROOT = process.getuid?.() === 0;
+/** @type {boolean | undefined} */
+let aptIsAllowed;
+
+/** Asked once, since sudo logs each refusal. */
+function mayUseApt() {
+  aptIsAllowed ??= !!which("apt-get") && (IS_ROOT || capture("sudo", ["-n", "true"]) !== undefined);
+  return aptIsAllowed;
+}
+
+/** @param {Wanted[]} tools */
 async function installWithApt(tools) {
-  const isRoot = process.getuid?.() === 0;
-  if (!which("apt-get") || !(isRoot || capture("sudo", ["-n", "true"]) !== undefined)) return false;
   announce(`Installing ${aptPackages(tools).join(", ")} with apt-get`);
   // RUNLEVEL=1 asks that no service be started: the tests run their own sshd and proxies.
   const aptGet = ["DEBIAN_FRONTEND=noninteractive", "RUNLEVEL=1", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"];
   /** @param {string[]} args */
-  const apt = (args) => (isRoot ? run("env", [...aptGet, ...args]) : run("sudo", ["-n", "env", ...aptGet, ...args]));
+  const apt = (args) => (IS_ROOT ? run("env", [...aptGet, ...args]) : run("sudo", ["-n", "env", ...aptGet, ...args]));
   // One broken third-party source fails the update, though the packages we want may be there.
   await apt(["update"]).catch((error) => announce(error.message));
   await apt(["install", "-y", "--no-install-recommends", ...aptPackages(tools)]);
-  return true;
 }
 
 /**
