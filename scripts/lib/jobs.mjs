@@ -82,6 +82,9 @@ export async function runJob({ name, commands }, live) {
         if (live) process.stdout.write(chunk);
       });
     }
+    // A process that was left behind may hold the pipes open.
+    const hangUp = () => [child.stdout.destroy(), child.stderr.destroy()];
+    child.on("exit", () => setTimeout(hangUp, 2000).unref());
     const code = await new Promise((resolve) => child.on("close", resolve).on("error", resolve));
     if (code !== 0) problems.push(`failed: ${program} ${args.join(" ")}`);
   }
