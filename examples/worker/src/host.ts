@@ -1,0 +1,65 @@
+/** The host's files and commands, for plain requests and for agents. */
+import { BACKGROUND_CONTEXT as context } from "@earendil-works/chord/context";
+import type { ExecutionError, FileError, Result } from "@earendil-works/pi-durable/env";
+import { connect, RemoteError, RemoteExecutionEnv } from "pi-env-web";
+import { HttpError } from "./http";
+import type { Settings } from "./settings";
+
+const MAX_FILE_BYTES = 16 * 1024 * 1024;
+const MAX_OUTPUT_CHARS = 1024 * 1024;
+const COMMAND_SECONDS = 60;
+
+const STATUSES: Record<string, number> = {
+  invalid: 400,
+  is_directory: 400,
+  not_directory: 400,
+  spawn_error: 400,
+  permission_denied: 403,
+  not_found: 404,
+  timeout: 504,
+};
+
+/** Dials on first use. A connection that is not closed keeps its ssh login for the relay's whole grace period. */
+export function openHost({ RELAY_URL, RELAY_TOKEN, TARGET, CWD }: Settings) {
+  const connection = connect({ url: RELAY_URL, token: RELAY_TOKEN, target: TARGET });
+  const env = new RemoteExecutionEnv({ connection, id: `pi-env:${TARGET}`, cwd: CWD });
+  return { env, close: () => connection.close() };
+}
+
+export async function readFile(env: RemoteExecutionEnv, path: string): Promise<Response> {
+  const reader = unwrap(await env.openBinaryReader(path, undefined, context));
+  try {
+    const { size } = unwrap(await reader.info(context));
+    if (size > MAX_FILE_BYTES) throw new HttpError(413, "too_large", `the file has over ${MAX_FILE_BYTES} bytes`);
+    // Never the file's own type: an HTML file would run as a page of this origin.
+    const headers = { "content-type": "application/octet-stream", "x-content-type-options": "nosniff" };
+    return new Response(unwrap(await reader.read(0, size, context)), { headers });
+  } finally {
+    await reader.close(context);
+  }
+}
+
+/** No shell sees the arguments. Of each stream, the end is kept. */
+export async function runProgram(env: RemoteExecutionEnv, argv: string[]): Promise<Response> {
+  const output = { stdout: "", stderr: "", truncated: false };
+  const result = await env.exec(
+    argv,
+    {
+      timeout: COMMAND_SECONDS,
+      onOutput(text, _context, { stream }) {
+        output.truncated ||= output[stream].length + text.length > MAX_OUTPUT_CHARS;
+        output[stream] = (output[stream] + text).slice(-MAX_OUTPUT_CHARS);
+      },
+    },
+    context,
+  );
+  return Response.json({ exitCode: unwrap(result).exitCode, ...output });
+}
+
+function unwrap<T>(result: Result<T, FileError | ExecutionError>): T {
+  if (result.ok) return result.value;
+  const { code, message, cause } = result.error;
+  // Pi's codes are a closed set. Why the relay or the host could not be used is in the cause.
+  const exact = code === "unknown" && cause instanceof RemoteError ? cause.code : code;
+  throw new HttpError(STATUSES[code] ?? 502, exact, message);
+}

@@ -1,0 +1,58 @@
+// npm run example:worker [-- --port N]: examples/worker under wrangler, with a relay for this machine.
+import { randomBytes } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { tempDir } from "../support/folders.mjs";
+import { ROOT } from "../support/paths.mjs";
+import { start } from "../support/processes.mjs";
+import { startRelay } from "../support/relay.mjs";
+
+const { values } = parseArgs({ options: { port: { type: "string", default: "8787" } } });
+const { MODEL_URL, MODEL_ID, MODEL_API_KEY, INIT_CWD = process.cwd() } = process.env;
+// The agents' commands inherit the relay's variables.
+delete process.env.MODEL_API_KEY;
+
+const relay = await startRelay({ env: { HOME: homedir(), TMPDIR: tmpdir() } });
+const secrets = {
+  API_KEY: randomBytes(24).toString("hex"),
+  RELAY_URL: relay.url,
+  RELAY_TOKEN: await relay.token({ ttl: "24h" }),
+  MODEL_URL,
+  MODEL_ID,
+  MODEL_API_KEY,
+};
+// In a file, since every user can read a program's arguments.
+const state = tempDir("worker");
+const lines = Object.entries(secrets).flatMap(([name, value]) => (value ? `${name}='${value}'\n` : []));
+writeFileSync(join(state, "secrets"), lines.join(""), { mode: 0o600 });
+
+const flags = [
+  ["--local", "--ip", "127.0.0.1", "--port", values.port, "--inspector-port", "0"],
+  ["--persist-to", join(state, "objects"), "--env-file", join(state, "secrets")],
+  ["--var", "TARGET:local", "--var", `CWD:${INIT_CWD}`],
+];
+const program = join(import.meta.dirname, "node_modules/wrangler/wrangler-dist/cli.js");
+const wrangler = start(process.execPath, [program, "dev", ...flags.flat()], {
+  cwd: join(ROOT, "examples/worker"),
+  env: {
+    CLOUDFLARE_CF_FETCH_ENABLED: "false",
+    NO_COLOR: "1",
+    TMPDIR: state,
+    WRANGLER_HIDE_BANNER: "true",
+    WRANGLER_SEND_ERROR_REPORTS: "false",
+    WRANGLER_SEND_METRICS: "false",
+    XDG_CONFIG_HOME: state,
+  },
+});
+wrangler.child.stderr.pipe(process.stderr);
+const [, url] = await wrangler.waitForOutput(/Ready on (http:\S+)\s/);
+
+console.log(`The worker is on ${url} until Ctrl-C. Try:
+
+  curl -H 'Authorization: Bearer ${secrets.API_KEY}' ${url}/run -d '{"argv": ["ls"]}'
+
+${MODEL_URL ? "Agents are at /agents/NAME" : "Agents have no model"}; see examples/worker/README.md.`);
+wrangler.child.stdout.pipe(process.stdout);
+process.exit((await wrangler.exited).code ?? 1);
