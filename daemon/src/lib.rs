@@ -1,1 +1,25 @@
-//! The daemon that serves files, commands and watchers on stdio.
+//! The daemon: it serves files, programs and watchers over protocol 1 on stdin and stdout.
+//!
+//! [`serve`] reads frames on one thread, which never blocks on anything else. `dispatch` hands each request to the
+//! worker `pool` (`files`) or to a thread of its own (`programs`, `watch`), along with the `Responder` that ends it.
+//! One more thread writes what they put in the `outbox`. Only `sys` knows the operating system.
+
+mod dispatch;
+mod failure;
+mod files;
+mod hello;
+mod outbox;
+mod pool;
+mod programs;
+mod serve;
+mod session;
+mod sys;
+mod temporary;
+mod threads;
+mod watch;
+
+pub use programs::{Delivery, OutputWindow, TextDecoder};
+pub use serve::serve;
+
+/// The release, as `--version` and `hello` give it.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

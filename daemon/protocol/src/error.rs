@@ -46,9 +46,14 @@ pub mod code {
     pub const EEXIST: &str = "EEXIST";
     pub const EINVAL: &str = "EINVAL";
     pub const EISDIR: &str = "EISDIR";
+    pub const ELOOP: &str = "ELOOP";
     pub const EMFILE: &str = "EMFILE";
+    pub const EMLINK: &str = "EMLINK";
+    pub const ENAMETOOLONG: &str = "ENAMETOOLONG";
     pub const ENOENT: &str = "ENOENT";
+    pub const ENOSPC: &str = "ENOSPC";
     pub const ENOTDIR: &str = "ENOTDIR";
+    pub const ENOTEMPTY: &str = "ENOTEMPTY";
     pub const ENOTSUP: &str = "ENOTSUP";
     pub const EPERM: &str = "EPERM";
     pub const UNKNOWN_SYSTEM_ERROR: &str = "UNKNOWN";

@@ -1,5 +1,6 @@
 //! Serde adapters for the protocol's rule that a mistyped optional field counts as absent.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -27,8 +28,15 @@ pub mod string_pairs {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<(String, String)>, D::Error> {
-        let Value::Object(object) = Value::deserialize(input)? else { return Ok(Vec::new()) };
-        Ok(object.into_iter().filter_map(|(name, value)| Some((name, value.as_str()?.to_owned()))).collect())
+        // A `Value` would sort the names, and a program can see the order of its environment.
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Given {
+            Object(#[serde(deserialize_with = "super::pairs")] Vec<(String, Value)>),
+            Other(serde::de::IgnoredAny),
+        }
+        let Given::Object(pairs) = Given::deserialize(input)? else { return Ok(Vec::new()) };
+        Ok(pairs.into_iter().filter_map(|(name, value)| Some((name, value.as_str()?.to_owned()))).collect())
     }
 }
 
@@ -46,19 +54,19 @@ pub mod millis {
     }
 }
 
-/// The names and values of a JSON object of strings, read without building a tree.
-pub fn strict_pairs<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<(String, String)>, D::Error> {
-    struct Pairs;
-    impl<'de> serde::de::Visitor<'de> for Pairs {
-        type Value = Vec<(String, String)>;
+/// The names and values of a JSON object in their order, read without building a tree.
+pub fn pairs<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<(String, T)>, D::Error> {
+    struct Pairs<T>(PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> serde::de::Visitor<'de> for Pairs<T> {
+        type Value = Vec<(String, T)>;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("an object of strings")
+            f.write_str("an object")
         }
 
         fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
             std::iter::from_fn(|| map.next_entry().transpose()).collect()
         }
     }
-    input.deserialize_map(Pairs)
+    input.deserialize_map(Pairs(PhantomData))
 }

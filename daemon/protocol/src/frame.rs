@@ -70,18 +70,28 @@ impl Frame {
 
     /// Like [`Frame::new`], from JSON text.
     pub fn from_parts(kind: FrameType, id: RequestId, json: &[u8], payload: &[u8]) -> Result<Self, FrameError> {
-        let length = HEADER_BYTES - LENGTH_BYTES + json.len() + payload.len();
+        let mut bytes = Self::start(kind, id, json, payload.len(), payload.len())?;
+        bytes.extend_from_slice(payload);
+        Ok(Self(bytes))
+    }
+
+    /// All of a frame but its payload, for a sender that writes the payload from where it lies.
+    pub fn head(kind: FrameType, id: RequestId, json: &[u8], payload_bytes: usize) -> Result<Vec<u8>, FrameError> {
+        Self::start(kind, id, json, payload_bytes, 0)
+    }
+
+    fn start(kind: FrameType, id: RequestId, json: &[u8], payload: usize, spare: usize) -> Result<Vec<u8>, FrameError> {
+        let length = HEADER_BYTES - LENGTH_BYTES + json.len() + payload;
         if length > MAX_FRAME_BYTES {
             return Err(FrameError::Length(length as u64));
         }
-        let mut bytes = Vec::with_capacity(LENGTH_BYTES + length);
+        let mut bytes = Vec::with_capacity(HEADER_BYTES + json.len() + spare);
         bytes.extend_from_slice(&(length as u32).to_be_bytes());
         bytes.push(kind as u8);
         bytes.extend_from_slice(&id.0.to_be_bytes());
         bytes.extend_from_slice(&(json.len() as u32).to_be_bytes());
         bytes.extend_from_slice(json);
-        bytes.extend_from_slice(payload);
-        Ok(Self(bytes))
+        Ok(bytes)
     }
 
     /// A ping.

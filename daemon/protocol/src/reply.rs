@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::fields::{strict_pairs, string_pairs};
+use crate::fields::{pairs, string_pairs};
 use crate::request::Handle;
 use crate::{RequestId, WireError};
 
@@ -23,7 +23,7 @@ pub struct Hello {
     pub tmpdir: String,
     pub separator: String,
     pub cwd: String,
-    #[serde(default, serialize_with = "string_pairs::serialize", deserialize_with = "strict_pairs")]
+    #[serde(default, serialize_with = "string_pairs::serialize", deserialize_with = "pairs")]
     pub drive_cwds: Vec<(String, String)>,
     #[serde(default)]
     pub features: Vec<String>,

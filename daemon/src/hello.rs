@@ -1,0 +1,46 @@
+//! What the daemon says about itself, and which additions to the protocol it offers.
+
+use pi_env_protocol::reply::Hello;
+use pi_env_protocol::{PROTOCOL_VERSION, feature};
+
+use crate::{VERSION, sys};
+
+/// Our additions. One that is off is as unknown as it is to Pi's daemon.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Features {
+    pub prefetch: bool,
+    pub credit: bool,
+    pub save: bool,
+}
+
+impl Features {
+    /// All of them, or those in the comma-separated `PI_ENV_FEATURES`.
+    pub fn from_environment() -> Self {
+        let listed = std::env::var("PI_ENV_FEATURES").ok();
+        let on = |name| listed.as_ref().is_none_or(|listed| listed.split(',').any(|item| item.trim() == name));
+        Self { prefetch: on(feature::PREFETCH), credit: on(feature::CREDIT), save: on(feature::SAVE) }
+    }
+}
+
+pub fn hello(features: Features) -> Hello {
+    let offered = [
+        (feature::LIST_FILES, true),
+        (feature::PROCESS, true),
+        (feature::PREFETCH, features.prefetch),
+        (feature::CREDIT, features.credit),
+        (feature::SAVE, features.save),
+    ];
+    Hello {
+        protocol: PROTOCOL_VERSION,
+        version: VERSION.into(),
+        pid: std::process::id(),
+        os: std::env::consts::OS.into(),
+        arch: std::env::consts::ARCH.into(),
+        home: sys::home(),
+        tmpdir: sys::tmpdir(),
+        separator: std::path::MAIN_SEPARATOR_STR.into(),
+        cwd: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+        drive_cwds: sys::drive_cwds(),
+        features: offered.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.into()).collect(),
+    }
+}

@@ -1,0 +1,88 @@
+//! Programs: `exec`, `pty` and `process`.
+//!
+//! Each gets a thread that runs the loop in `drive`. Later frames reach it through its [`Control`], and its output
+//! goes to a `Sink`: decoded, windowed and spilled in `exec`, or as it is in `raw`.
+
+mod control;
+mod decode;
+mod drive;
+mod exec;
+mod raw;
+mod spill;
+mod window;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use pi_env_protocol::reply::{Done, Exited};
+use pi_env_protocol::request::{Exec, Process, Pty};
+use pi_env_protocol::{RequestId, WireError, code};
+
+pub use self::control::{Control, Kind, Stop};
+pub use self::decode::TextDecoder;
+pub use self::window::{Delivery, OutputWindow};
+use crate::failure::{self, Outcome, invalid, quoted};
+use crate::session::{Live, Responder, Session};
+use crate::sys::{self, Launch, Pipes, TerminalSize};
+use crate::threads;
+
+const MAX_TERMINAL_SIDE: u64 = 4096;
+
+pub fn start_exec(request: Exec, to: Responder) {
+    let credit = request.credit.filter(|_| request.window.is_none());
+    start(Control::new(Kind::Command, credit), to, move |control, to| exec::run(request, control, to));
+}
+
+pub fn start_pty(request: Pty, to: Responder) {
+    start(Control::new(Kind::Terminal, request.credit), to, move |control, to| raw::run_pty(request, control, to));
+}
+
+pub fn start_process(request: Process, to: Responder) {
+    start(Control::new(Kind::Process, request.credit), to, move |control, to| raw::run_process(request, control, to));
+}
+
+fn start(control: Control, to: Responder, run: impl FnOnce(&Control, &Responder) -> Outcome<Exited> + Send + 'static) {
+    let control = Arc::new(control);
+    let Some(to) = to.go_live(Live::Program(control.clone())) else { return };
+    // If there is no thread, the dropped responder says so.
+    let _ = threads::spawn("program", move || {
+        let outcome = run(&control, &to);
+        control.finish();
+        to.finish(outcome);
+    });
+}
+
+/// The running program of the request `target`.
+pub fn find(session: &Session, target: RequestId, kind: Kind) -> Outcome<Arc<Control>> {
+    match session.live(target) {
+        Some(Live::Program(control)) if control.kind == kind => Ok(control),
+        _ => Err(control::not_running()),
+    }
+}
+
+pub fn resize(session: &Session, target: RequestId, cols: u64, rows: u64) -> Outcome<Done> {
+    let size = terminal_size(cols, rows)?;
+    find(session, target, Kind::Terminal)?.resize(size)
+}
+
+fn terminal_size(cols: u64, rows: u64) -> Outcome<TerminalSize> {
+    if ![cols, rows].iter().all(|side| (1..=MAX_TERMINAL_SIDE).contains(side)) {
+        return Err(invalid("cols and rows must each be from 1 to 4096"));
+    }
+    Ok(TerminalSize { cols: cols as u16, rows: rows as u16 })
+}
+
+fn spawn(launch: &Launch, control: &Control) -> Outcome<Pipes> {
+    let spawn_error = |message| WireError::new(code::SPAWN_ERROR, message);
+    if sys::stat(Path::new(&launch.cwd)).is_err() {
+        return Err(spawn_error(format!("Working directory does not exist: {}", quoted(&launch.cwd))));
+    }
+    if control.stopped() == Some(Stop::Abort) {
+        return Err(failure::aborted());
+    }
+    let (child, pipes) = sys::spawn(launch).map_err(|error| {
+        spawn_error(format!("spawn {} {}: {error}", quoted(&launch.program), sys::error_code(&error)))
+    })?;
+    control.attach(child);
+    Ok(pipes)
+}

@@ -1,0 +1,131 @@
+//! The seam to the operating system. Nothing outside it uses `libc`, `unsafe` or a platform's `cfg`.
+//!
+//! One back end is chosen at compile time. This file has the types that all share and the list of what each must
+//! export; `unix` documents the contract of every item. `unix` in turn takes what POSIX leaves open from a flavour,
+//! which is `linux` for Linux and Android.
+#![allow(unsafe_code, reason = "system calls that the standard library lacks")]
+
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod linux;
+#[cfg(unix)]
+mod unix;
+
+use std::ffi::OsStr;
+use std::fs::FileType;
+
+use pi_env_protocol::reply::FileKind;
+
+#[cfg(any(target_os = "linux", target_os = "android"))]
+use self::linux as flavour;
+#[cfg(unix)]
+use self::unix as backend;
+// The daemon's own process and its surroundings.
+pub use backend::host::{drive_cwds, home, start, stop, tmpdir};
+// Files.
+pub use backend::errors::error_code;
+pub use backend::files::{
+    MAX_PATH_BYTES, check_writable, close, copy_permissions, fstat, has_hidden_attribute, lstat, lstat_entry,
+    make_private_directory, open, raw_name, read, read_directory, realpath, remove_directory, remove_file, rename,
+    stat, sync_directory,
+};
+// Programs.
+pub use backend::child::Child;
+pub use backend::pipes::Pipes;
+pub use backend::shell::{login_shell, shell_command};
+pub use backend::spawn::{HAS_TERMINALS, spawn};
+pub use backend::watchdog::remove_if_killed;
+// Watching.
+pub use backend::{Notifier, Subscription, needs_polling};
+
+/// What the system knows of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub kind: FileKind,
+    pub size: u64,
+    pub mtime_sec: i64,
+    /// From 0 to 999,999,999, before 1970 too.
+    pub mtime_nsec: u32,
+    /// When anything about the file last changed. It is only compared.
+    pub ctime: (i64, i64),
+    pub dev: u64,
+    pub ino: u64,
+}
+
+pub fn kind_of(file_type: FileType) -> FileKind {
+    match file_type {
+        _ if file_type.is_symlink() => FileKind::Symlink,
+        _ if file_type.is_dir() => FileKind::Directory,
+        _ if file_type.is_file() => FileKind::File,
+        _ => FileKind::Other,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpenAs {
+    /// Node's `r`. It opens directories too, and waits for a FIFO's writer.
+    Read,
+    /// With `no_follow`, a final link fails as `ELOOP`.
+    ReadWithoutWaiting { no_follow: bool },
+    /// Node's `r+`.
+    Update,
+    /// Node's `w`.
+    Overwrite,
+    /// Node's `a`.
+    Append,
+    /// Node's `wx`. A private file is for its owner alone.
+    New { private: bool },
+}
+
+/// A program to start.
+#[derive(Debug)]
+pub struct Launch {
+    /// Sought on the program's own `PATH`.
+    pub program: String,
+    /// With argument 0.
+    pub argv: Vec<String>,
+    pub cwd: String,
+    /// Laid over the daemon's environment if `inherit_env`.
+    pub env: Vec<(String, String)>,
+    pub inherit_env: bool,
+    pub wiring: Wiring,
+}
+
+/// What a program's standard streams are.
+#[derive(Debug)]
+pub enum Wiring {
+    /// As in Node's `exec`. Stdin is empty, or holds the text that [`shell_command`] gave.
+    Command { input: Option<String> },
+    /// Three pipes.
+    Process,
+    /// A terminal, whose output reads as stdout.
+    Terminal(TerminalSize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TerminalSize {
+    pub cols: u16,
+    pub rows: u16,
+}
+
+/// What [`Pipes::wait`] waits for, beside a wake-up and the program's exit.
+#[derive(Clone, Copy, Debug)]
+pub struct Interest {
+    /// Output to read, or its end.
+    pub output: bool,
+    /// Room for input.
+    pub input: bool,
+}
+
+/// What a [`Subscription`] reports.
+#[derive(Clone, Copy, Debug)]
+pub enum Notice<'a> {
+    /// This entry of the directory was made, written, changed, moved or removed.
+    Entry(&'a OsStr),
+    /// That happened to the subscribed path itself, or to an entry that the system does not name.
+    Itself,
+    /// Notices were dropped.
+    Lost,
+}
+
+/// Runs on a thread that all subscriptions share, so it must be quick, and must not subscribe or unsubscribe.
+pub type Listener = Box<dyn Fn(Notice<'_>) + Send>;

@@ -1,0 +1,191 @@
+//! Starts a program in a session of its own, found and run as libuv with glibc does it.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::ffi::{CStr, CString, c_char};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use super::child::{Child, set_size};
+use super::host::{ORIGINAL_DESCRIPTORS, signal_set};
+use super::pipes::Pipes;
+use super::{checked, watchdog};
+use crate::sys::{Launch, Wiring, flavour};
+
+/// Whether [`Wiring::Terminal`] works.
+pub const HAS_TERMINALS: bool = true;
+
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+const SCRIPT_SHELL: &CStr = if cfg!(target_os = "android") { c"/system/bin/sh" } else { c"/bin/sh" };
+
+/// Returns once the program runs. Unless it ends first, it does not outlive the daemon or its [`Pipes`].
+pub fn spawn(launch: &Launch) -> io::Result<(Arc<Child>, Pipes)> {
+    let mut image = Image::new(launch)?;
+    // The standard library forks, wires, changes directory and carries an error back. `Image` does the rest.
+    let mut command = Command::new("-");
+    command.current_dir(&launch.cwd);
+    let (input, output, terminal) = wire(&mut command, &launch.wiring)?;
+    let has_terminal = terminal.is_some();
+    // SAFETY: `become_program` neither allocates nor locks.
+    unsafe { command.pre_exec(move || image.become_program(has_terminal).map(|never| match never {})) };
+
+    let (wakeups, waker) = io::pipe()?;
+    let pid = command.spawn()?.id();
+    let child = Child::adopt(pid, waker, terminal, matches!(launch.wiring, Wiring::Command { .. }))?;
+    Ok((child.clone(), Pipes::new(child, wakeups, input, output)?))
+}
+
+/// Our ends: the input, the two outputs, and the terminal.
+type Ends = (Option<File>, [Option<File>; 2], Option<File>);
+
+fn wire(command: &mut Command, wiring: &Wiring) -> io::Result<Ends> {
+    fn ours(end: impl Into<OwnedFd>) -> Option<File> {
+        Some(end.into().into())
+    }
+    Ok(match wiring {
+        // Node's "pipes" are sockets, and a command can tell.
+        Wiring::Command { input } => {
+            debug_assert!(input.is_none(), "every POSIX shell takes its command as an argument");
+            let ((stdout, their_stdout), (stderr, their_stderr)) = (UnixStream::pair()?, UnixStream::pair()?);
+            command.stdin(Stdio::null()).stdout(OwnedFd::from(their_stdout)).stderr(OwnedFd::from(their_stderr));
+            (None, [ours(stdout), ours(stderr)], None)
+        }
+        Wiring::Process => {
+            let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
+                (io::pipe()?, io::pipe()?, io::pipe()?);
+            command.stdin(their_stdin).stdout(their_stdout).stderr(their_stderr);
+            (ours(stdin), [ours(stdout), ours(stderr)], None)
+        }
+        Wiring::Terminal(size) => {
+            let (terminal, theirs) = flavour::open_terminal()?;
+            set_size(terminal.as_raw_fd(), *size)?;
+            command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
+            (Some(terminal.try_clone()?), [Some(terminal.try_clone()?), None], Some(terminal))
+        }
+    })
+}
+
+/// All that `execve` needs, made before the fork because the child may not allocate.
+struct Image {
+    candidates: Vec<CString>,
+    argv: Pointers,
+    /// The argv for a script without `#!`, with a place for its path at index 1.
+    script_argv: Pointers,
+    env: Pointers,
+}
+
+/// A null-terminated array of C strings.
+struct Pointers {
+    array: Vec<*const c_char>,
+    _strings: Vec<CString>,
+}
+
+// SAFETY: the pointers lead only into the strings beside them, which never change.
+unsafe impl Send for Pointers {}
+// SAFETY: as above.
+unsafe impl Sync for Pointers {}
+
+impl Pointers {
+    fn new<T: Into<Vec<u8>>>(items: impl IntoIterator<Item = T>) -> io::Result<Self> {
+        let strings = items.into_iter().map(c_string).collect::<io::Result<Vec<_>>>()?;
+        Ok(Self {
+            array: strings.iter().map(|item| item.as_ptr()).chain([std::ptr::null()]).collect(),
+            _strings: strings,
+        })
+    }
+}
+
+fn c_string(bytes: impl Into<Vec<u8>>) -> io::Result<CString> {
+    CString::new(bytes).map_err(|_| io::Error::other("an argument or a variable holds a NUL"))
+}
+
+impl Image {
+    fn new(launch: &Launch) -> io::Result<Self> {
+        let env = environment(launch);
+        let program = launch.program.as_str();
+        let candidates = if program.is_empty() || program.contains('/') {
+            vec![c_string(program)?]
+        } else if program.len() >= super::files::MAX_PATH_BYTES {
+            return Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG));
+        } else {
+            let path = env.iter().find(|(name, _)| name == b"PATH").map_or(DEFAULT_PATH.as_bytes(), |(_, value)| value);
+            let within =
+                |folder: &[u8]| [folder, if folder.is_empty() { b"" } else { b"/" }, program.as_bytes()].concat();
+            path.split(|byte| *byte == b':').map(|folder| c_string(within(folder))).collect::<io::Result<_>>()?
+        };
+        let arguments = launch.argv.iter().map(String::as_bytes);
+        Ok(Self {
+            candidates,
+            argv: Pointers::new(arguments.clone())?,
+            script_argv: Pointers::new([SCRIPT_SHELL.to_bytes(), b""].into_iter().chain(arguments.skip(1)))?,
+            env: Pointers::new(env.iter().map(|(name, value)| [&name[..], b"=", value].concat()))?,
+        })
+    }
+
+    /// Runs in the child, between fork and exec.
+    fn become_program(&mut self, has_terminal: bool) -> io::Result<Infallible> {
+        // SAFETY: these calls are async-signal-safe, and their pointers are valid.
+        unsafe {
+            let pid = checked(libc::setsid())?;
+            if has_terminal {
+                checked(libc::ioctl(0, libc::TIOCSCTTY as _, 0))?;
+            }
+            if let Some(limit) = ORIGINAL_DESCRIPTORS.get() {
+                libc::setrlimit(libc::RLIMIT_NOFILE, limit);
+            }
+            // The child enlists itself, so there is no moment at which it runs unknown to the watchdog.
+            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+            watchdog::enlist(pid)?;
+            for signal in 1..32 {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            libc::sigprocmask(libc::SIG_SETMASK, &signal_set(&[]), std::ptr::null_mut());
+            let error = self.execute();
+            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+            watchdog::discharge(pid);
+            Err(error)
+        }
+    }
+
+    /// glibc's `execvp`. That of musl does not run a script without `#!`.
+    fn execute(&mut self) -> io::Error {
+        let mut failure = libc::ENOENT;
+        for path in &self.candidates {
+            // SAFETY: the arrays are null-terminated, and their strings are alive.
+            let error = unsafe {
+                libc::execve(path.as_ptr(), self.argv.array.as_ptr(), self.env.array.as_ptr());
+                if io::Error::last_os_error().raw_os_error() == Some(libc::ENOEXEC) {
+                    self.script_argv.array[1] = path.as_ptr();
+                    libc::execve(SCRIPT_SHELL.as_ptr(), self.script_argv.array.as_ptr(), self.env.array.as_ptr());
+                }
+                io::Error::last_os_error()
+            };
+            match error.raw_os_error() {
+                Some(libc::EACCES) => failure = libc::EACCES,
+                Some(libc::ENOENT | libc::ENOTDIR | libc::ESTALE | libc::ENODEV | libc::ETIMEDOUT) => {}
+                _ => return error,
+            }
+        }
+        io::Error::from_raw_os_error(failure)
+    }
+}
+
+/// A variable that is set again keeps its place, as in a JavaScript object.
+fn environment(launch: &Launch) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let inherited = launch.inherit_env.then(std::env::vars_os).into_iter().flatten();
+    let inherited = inherited.map(|(name, value)| (name.into_encoded_bytes(), value.into_encoded_bytes()));
+    let given = launch.env.iter().map(|(name, value)| (name.clone().into_bytes(), value.clone().into_bytes()));
+    let (mut variables, mut places) = (Vec::new(), HashMap::new());
+    for (name, value) in inherited.chain(given) {
+        match *places.entry(name.clone()).or_insert(variables.len()) {
+            place if place < variables.len() => variables[place] = (name, value),
+            _ => variables.push((name, value)),
+        }
+    }
+    variables
+}

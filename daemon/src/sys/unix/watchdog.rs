@@ -1,0 +1,124 @@
+//! A small process that cleans up after a daemon that had no chance to, as after SIGKILL.
+//!
+//! It reads from a pipe which programs run and which drafts exist. When the pipe closes, it kills and removes them.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io::{self, BufReader, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use libc::pid_t;
+
+use super::child::kill_sessions;
+use super::{checked, set_nonblocking};
+use crate::sys::flavour;
+
+/// A message is one of these, a number of four bytes, and for a draft that many bytes of its path.
+const ADD_PROGRAM: u8 = 1;
+const DROP_PROGRAM: u8 = 2;
+const ADD_DRAFT: u8 = 3;
+const DROP_DRAFT: u8 = 4;
+
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
+
+static WATCHDOG: OnceLock<(pid_t, PipeWriter)> = OnceLock::new();
+static STOPPING: AtomicBool = AtomicBool::new(false);
+
+/// The process must still have one thread, since the watchdog is a fork that runs on without an exec.
+pub(super) fn start() -> io::Result<()> {
+    let (messages, writer) = io::pipe()?;
+    // A watchdog that someone has stopped must not hold up the daemon.
+    set_nonblocking(&writer, true)?;
+    // SAFETY: with one thread, the child may do anything.
+    match checked(unsafe { libc::fork() })? {
+        0 => {
+            drop(writer);
+            // SAFETY: nothing here uses the standard streams, which would keep the client from seeing the daemon's end.
+            // A session of its own keeps a kill of the daemon's group from reaching it.
+            unsafe {
+                libc::setsid();
+                (0..3).for_each(|stream| _ = libc::close(stream));
+                flavour::name_this_process(c"pi-watchdog");
+                keep_watch(messages);
+                libc::_exit(0)
+            }
+        }
+        pid => _ = WATCHDOG.set((pid, writer)),
+    }
+    Ok(())
+}
+
+fn keep_watch(messages: PipeReader) {
+    let mut messages = BufReader::new(messages);
+    let (mut programs, mut drafts) = (BTreeSet::new(), BTreeSet::new());
+    let mut head = [0; 5];
+    while messages.read_exact(&mut head).is_ok() {
+        let [kind, number @ ..] = head;
+        let number = i32::from_ne_bytes(number);
+        let mut path = || {
+            let mut bytes = vec![0; number as usize];
+            OsString::from_vec(messages.read_exact(&mut bytes).map(|()| bytes).unwrap_or_default())
+        };
+        match kind {
+            ADD_PROGRAM => programs.insert(number),
+            DROP_PROGRAM => programs.remove(&number),
+            ADD_DRAFT => drafts.insert(path()),
+            _ => drafts.remove(&path()),
+        };
+    }
+    kill_sessions(&programs);
+    drafts.into_iter().for_each(|path| _ = std::fs::remove_file(path));
+}
+
+/// Lets the watchdog finish, which catches a program that is just starting, and reaps it.
+pub(super) fn stop() {
+    STOPPING.store(true, Ordering::SeqCst);
+    let (Some((pid, writer)), Ok(null)) = (WATCHDOG.get(), std::fs::File::open("/dev/null")) else { return };
+    let started = Instant::now();
+    // SAFETY: no pointer but a null status is passed. The pipe closes, but its number stays valid for other threads.
+    unsafe {
+        libc::dup2(null.as_raw_fd(), writer.as_raw_fd());
+        while libc::waitpid(*pid, std::ptr::null_mut(), libc::WNOHANG) == 0 && started.elapsed() < STOP_PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+/// Called between fork and exec. Fails if the daemon is ending.
+pub(super) fn enlist(pid: pid_t) -> io::Result<()> {
+    if STOPPING.load(Ordering::SeqCst) {
+        return Err(io::Error::from_raw_os_error(libc::ECANCELED));
+    }
+    send(&head(ADD_PROGRAM, pid));
+    Ok(())
+}
+
+pub(super) fn discharge(pid: pid_t) {
+    send(&head(DROP_PROGRAM, pid));
+}
+
+/// Asks that a file be removed if the daemon dies, or takes that back. It is a best effort.
+pub fn remove_if_killed(path: &Path, remove: bool) {
+    let path = path.as_os_str().as_bytes();
+    let message = [&head(if remove { ADD_DRAFT } else { DROP_DRAFT }, path.len() as i32), path].concat();
+    // A longer write could mix with that of another thread.
+    if message.len() <= libc::PIPE_BUF {
+        send(&message);
+    }
+}
+
+fn head(kind: u8, number: i32) -> [u8; 5] {
+    let [a, b, c, d] = number.to_ne_bytes();
+    [kind, a, b, c, d]
+}
+
+fn send(message: &[u8]) {
+    if let Some((_, writer)) = WATCHDOG.get() {
+        let _ = (&*writer).write(message);
+    }
+}
