@@ -1,0 +1,208 @@
+//! Minting and checking JWTs.
+
+use std::io;
+use std::time::Duration;
+
+use anyhow::Context;
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{EncodingKey, Header, Validation};
+use pi_env_host::Code;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Grants, PublicKey, keys, revocations, unix_time};
+use crate::config::Config;
+use crate::refusal::{Refusal, code};
+use crate::state::StateDir;
+
+pub const MAX_SUBJECT_BYTES: usize = 256;
+/// What a token without the claim `ver` is.
+const TOKEN_VERSION: u32 = 1;
+const EXPIRY_LEEWAY_SECONDS: u64 = 2;
+/// A token from further in the future would outlive a revocation by as much.
+const ISSUE_LEEWAY_SECONDS: f64 = 30.0;
+
+/// What a good token says.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    pub subject: String,
+    pub grants: Grants,
+    /// Seconds since 1970; never in the future.
+    pub issued_at: u64,
+    /// From the moment of the check.
+    pub valid_for: Duration,
+}
+
+impl Pass {
+    /// For a renewal.
+    pub fn of_subject(self, subject: &str) -> Result<Self, Refusal> {
+        let message = "the renewed token is for another subject; open a new connection for another user";
+        Some(self).filter(|pass| pass.subject == subject).ok_or_else(|| Refusal::new(code::FORBIDDEN, message))
+    }
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    sub: String,
+    /// Without it a token counts as older than any revocation.
+    #[serde(default)]
+    iat: f64,
+    exp: f64,
+    target: String,
+    allow: Vec<String>,
+}
+
+/// Every method may block on the state folder.
+#[derive(Clone)]
+pub enum Authority {
+    Stored(StateDir),
+    /// A secret that dies with the process, and its tokens with it.
+    Ephemeral(String),
+}
+
+impl Authority {
+    /// Makes the signing key if there is none yet.
+    pub fn open(config: &Config) -> anyhow::Result<Self> {
+        let state = StateDir::open(&config.state_dir)?;
+        keys::current(&state).with_context(|| state.unusable())?;
+        Ok(Self::Stored(state))
+    }
+
+    pub fn ephemeral() -> Self {
+        Self::Ephemeral(keys::new_secret())
+    }
+
+    pub fn mint(
+        &self,
+        config: &Config,
+        subject: &str,
+        target: &str,
+        grants: Grants,
+        ttl: Duration,
+    ) -> anyhow::Result<String> {
+        let now = unix_time();
+        let claims = json!({
+            "sub": subject,
+            "aud": config.audience,
+            "iat": now.as_secs(),
+            "exp": (now + ttl).as_secs(),
+            "target": target,
+            "allow": grants.names(),
+        });
+        let secret = match self {
+            Self::Stored(state) => keys::current(state).with_context(|| state.unusable())?,
+            Self::Ephemeral(secret) => secret.clone(),
+        };
+        Ok(jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(secret.as_bytes()))?)
+    }
+
+    pub fn check(&self, config: &Config, token: &str, target: &str) -> Result<Pass, Refusal> {
+        let own_keys = self.own_keys().map_err(unreadable)?;
+        let claims = verify(token.trim(), own_keys.iter().chain(&config.public_keys), &config.audience)?;
+        if let Some(version) = claims.get("ver").filter(|version| **version != TOKEN_VERSION) {
+            let message =
+                format!("the token is of version {version}, and this relay knows {TOKEN_VERSION}; upgrade the relay");
+            return Err(Refusal::new(code::VERSION_MISMATCH, message));
+        }
+        let claims: Claims = serde_path_to_error::deserialize(claims).map_err(|error| {
+            unauthorized(&format!("has bad claims ({error}); it needs `sub`, `target`, and `allow` as an array"))
+        })?;
+        let now = unix_time().as_secs_f64();
+        if claims.sub.is_empty() || claims.sub.len() > MAX_SUBJECT_BYTES {
+            return Err(unauthorized(&format!("needs a `sub` of 1 to {MAX_SUBJECT_BYTES} bytes")));
+        }
+        if claims.iat > now + ISSUE_LEEWAY_SECONDS {
+            return Err(unauthorized("was issued in the future; `iat` counts seconds, and both clocks must be right"));
+        }
+        let valid_for = Duration::try_from_secs_f64(claims.exp + EXPIRY_LEEWAY_SECONDS as f64 - now);
+        let pass = Pass {
+            subject: claims.sub,
+            grants: Grants::from_names(&claims.allow),
+            issued_at: claims.iat.min(now) as u64,
+            valid_for: valid_for.map_err(|_| Refusal::expired())?,
+        };
+        if self.revoked_before(&pass.subject).map_err(unreadable)?.is_some_and(|before| pass.issued_at < before) {
+            return Err(Refusal::revoked());
+        }
+        if claims.target != target {
+            let message =
+                format!("the token is for target {:?}, not {target:?}; get one for this target", claims.target);
+            return Err(Refusal::new(code::FORBIDDEN, message));
+        }
+        if pass.grants.is_empty() {
+            let message = "the token allows nothing; `allow` needs at least one of read, write, exec and trust";
+            return Err(Refusal::new(code::FORBIDDEN, message));
+        }
+        Ok(pass)
+    }
+
+    /// The second before which this subject's tokens are void.
+    pub fn revoked_before(&self, subject: &str) -> io::Result<Option<u64>> {
+        match self {
+            Self::Stored(state) => revocations::revoked_before(state, subject),
+            Self::Ephemeral(_) => Ok(None),
+        }
+    }
+
+    /// Voids the subject's tokens. `iat` counts whole seconds, so it takes in the current one and then waits it out:
+    /// a token minted once this has returned is good.
+    pub fn revoke(state: &StateDir, subject: &str) -> anyhow::Result<()> {
+        let before = unix_time().as_secs() + 1;
+        revocations::store(state, subject, before).with_context(|| state.unusable())?;
+        std::thread::sleep(Duration::from_secs(before).saturating_sub(unix_time()));
+        Ok(())
+    }
+
+    /// Signs with a new key from now on, and still accepts the one before.
+    pub fn rotate(state: &StateDir) -> anyhow::Result<()> {
+        keys::rotate(state).with_context(|| state.unusable())
+    }
+
+    /// Stops accepting the key before the current one.
+    pub fn retire(state: &StateDir) -> anyhow::Result<()> {
+        keys::retire(state).with_context(|| state.unusable())
+    }
+
+    fn own_keys(&self) -> io::Result<Vec<PublicKey>> {
+        let secrets = match self {
+            Self::Stored(state) => [Some(keys::current(state)?), keys::previous(state)?],
+            Self::Ephemeral(secret) => [Some(secret.clone()), None],
+        };
+        Ok(secrets.iter().flatten().map(|secret| PublicKey::from_secret(secret)).collect())
+    }
+}
+
+/// Checks signature, expiry and audience. No message quotes the token before its signature is known to be good.
+fn verify<'a>(token: &str, keys: impl Iterator<Item = &'a PublicKey>, audience: &str) -> Result<Value, Refusal> {
+    let Ok(header) = jsonwebtoken::decode_header(token) else {
+        return Err(unauthorized("is missing or is not a signed JWT; get one with `pi-env-relay token`"));
+    };
+    let mut validation = Validation::new(header.alg);
+    validation.set_audience(&[audience]);
+    validation.set_required_spec_claims(&["exp", "aud"]);
+    validation.leeway = EXPIRY_LEEWAY_SECONDS;
+    validation.validate_nbf = true;
+    for key in keys.filter(|key| key.algorithms.contains(&header.alg)) {
+        return match jsonwebtoken::decode(token, &key.key, &validation).map_err(|error| error.into_kind()) {
+            Ok(decoded) => Ok(decoded.claims),
+            Err(ErrorKind::ExpiredSignature) => Err(Refusal::expired()),
+            Err(ErrorKind::ImmatureSignature) => Err(unauthorized("is not valid yet; check `nbf` and both clocks")),
+            Err(ErrorKind::InvalidAudience) => {
+                Err(unauthorized(&format!("is for another audience; `aud` must be {audience:?}")))
+            }
+            Err(ErrorKind::MissingRequiredClaim(claim)) => Err(unauthorized(&format!("needs a valid claim `{claim}`"))),
+            Err(_) => continue,
+        };
+    }
+    Err(unauthorized("is not signed by a key of this relay; get one with `pi-env-relay token` and this relay's config"))
+}
+
+fn unauthorized(predicate: &str) -> Refusal {
+    Refusal::new(code::UNAUTHORIZED, format!("the token {predicate}"))
+}
+
+/// Nobody gets in while keys or revocations cannot be read.
+fn unreadable(error: io::Error) -> Refusal {
+    tracing::error!(%error, "cannot read keys or revocations in state_dir");
+    Refusal::new(Code::StateUnusable.as_str(), "the relay cannot read its `state_dir`; its log has the cause")
+}

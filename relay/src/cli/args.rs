@@ -1,0 +1,150 @@
+//! Commands, flags and their help.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueHint};
+use clap_complete::Shell;
+
+use crate::auth::{Grant, MAX_SUBJECT_BYTES};
+use crate::config::parse_duration;
+
+/// Gives browsers and workers the files, commands and terminals of machines that ssh reaches
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  pi-env-relay up                  An IDE for this machine
+  pi-env-relay up me@gpu-box       An IDE for a host
+  pi-env-relay serve --config relay.toml
+
+Exit codes: 0 done, 1 failed, 2 wrong arguments, 78 wrong config"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Serve the IDE on loopback for this machine or one host, and print the link to open
+    #[command(after_help = "Example:\n  pi-env-relay up me@gpu-box:2222 --cwd projects/app")]
+    Up(Up),
+
+    /// Serve the targets of a config. SIGHUP reloads it, SIGTERM drains, SIGINT stops at once
+    #[command(after_help = "Example:\n  pi-env-relay serve --config relay.toml")]
+    Serve(ConfigFile),
+
+    /// Print a token for one target
+    #[command(
+        after_help = "Example:\n  pi-env-relay token --config relay.toml --target gpu --allow read,write,exec --ttl 1h"
+    )]
+    Token(Token),
+
+    /// End a subject's sessions, and refuse the tokens that it got until now
+    #[command(after_help = "Example:\n  pi-env-relay revoke --config relay.toml user-42")]
+    Revoke {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// The `sub` of the tokens
+        #[arg(value_parser = subject)]
+        subject: String,
+    },
+
+    /// Sign with a new key from now on; the one before stays good until it is retired
+    #[command(
+        after_help = "Examples:\n  pi-env-relay rotate --config relay.toml\n  pi-env-relay rotate --config relay.toml --retire"
+    )]
+    Rotate {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// Make no new key, but stop accepting the previous one
+        #[arg(long)]
+        retire: bool,
+    },
+
+    /// Accept a target's host key
+    #[command(after_help = "Example:\n  pi-env-relay trust --config relay.toml gpu --fingerprint SHA256:...")]
+    Trust {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// A target in the config
+        target: String,
+        /// Accept the key if it has this fingerprint, without asking; repeat it for jump hosts
+        #[arg(long, value_name = "SHA256:...")]
+        fingerprint: Vec<String>,
+        /// Forget the stored key, as after the host was reinstalled
+        #[arg(long)]
+        forget: bool,
+    },
+
+    /// Walk the chain to each target, and name the first broken step and its mend
+    #[command(after_help = "Example:\n  pi-env-relay doctor --config relay.toml gpu")]
+    Doctor {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// Only this target
+        target: Option<String>,
+    },
+
+    /// Check a config and the keys and certificates that it names, without changing or contacting anything
+    #[command(after_help = "Example:\n  pi-env-relay check --config relay.toml")]
+    Check(ConfigFile),
+
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(pi-env-relay completions bash)")]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct ConfigFile {
+    /// The relay's TOML file
+    #[arg(long = "config", short = 'c', value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub path: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Up {
+    /// The host, as for ssh; without it, this machine
+    #[arg(value_name = "[USER@]HOST[:PORT]", value_hint = ValueHint::Hostname)]
+    pub destination: Option<String>,
+    /// The port on 127.0.0.1 [default: 7420, or any if that is taken]
+    #[arg(long)]
+    pub port: Option<u16>,
+    /// The folder that the IDE opens [default: the current one, or the home on a host]
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    pub cwd: Option<String>,
+    /// Accept the host's key if it has this fingerprint, without asking; repeat it for jump hosts
+    #[arg(long, value_name = "SHA256:...", requires = "destination")]
+    pub fingerprint: Vec<String>,
+    /// Forget the host's stored key first, as after the host was reinstalled
+    #[arg(long, requires = "destination")]
+    pub forget: bool,
+}
+
+#[derive(Args)]
+pub struct Token {
+    #[command(flatten)]
+    pub config: ConfigFile,
+    /// A target in the config
+    #[arg(long)]
+    pub target: String,
+    /// What the token allows, separated by commas
+    #[arg(long, required = true, value_delimiter = ',', value_name = "GRANTS")]
+    pub allow: Vec<Grant>,
+    /// How long it lasts, such as 15m, 1h or 30d
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = parse_duration)]
+    pub ttl: Duration,
+    /// Whose it is, for limits, the log and `revoke`
+    #[arg(long, default_value = "operator", value_parser = subject)]
+    pub subject: String,
+}
+
+fn subject(text: &str) -> Result<String, String> {
+    let fits = (1..=MAX_SUBJECT_BYTES).contains(&text.len());
+    fits.then(|| text.to_owned()).ok_or_else(|| format!("a subject has 1 to {MAX_SUBJECT_BYTES} bytes"))
+}

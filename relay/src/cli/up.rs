@@ -1,0 +1,78 @@
+//! `up`: a relay without a config, for one person and one machine.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::Context;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use pi_env_host::Target;
+use tracing::Level;
+
+use super::args::Up;
+use super::serve::{self, Signals};
+use super::{doctor, open_hosts, print, trust};
+use crate::auth::{Authority, Grant};
+use crate::config::Config;
+use crate::http::{self, Ide};
+use crate::relay::Relay;
+use crate::state::StateDir;
+use crate::telemetry;
+
+/// The key dies with the process, and that is what ends the token.
+const TOKEN_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/').remove(b'~');
+
+pub async fn run(args: Up) -> anyhow::Result<()> {
+    let (target, cwd) = match &args.destination {
+        Some(destination) => (Target::from_destination(destination, destination)?, args.cwd),
+        None => (Target::local("local"), local_folder(args.cwd)?),
+    };
+    let state_dir = StateDir::default_path().context("there is no home folder to keep host keys in; set HOME")?;
+    let relay = Relay::new(Config::for_target(target.clone(), state_dir), Authority::ephemeral());
+    let config = relay.config();
+    let bind = |port| http::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), "--port");
+    // The browser keeps the IDE's settings by origin, so the same port is worth trying first.
+    let listener = args.port.map_or_else(|| bind(config.listen.port()).or_else(|_| bind(0)), bind)?;
+    if !target.is_local() {
+        let hosts = open_hosts(&config)?;
+        if args.forget {
+            hosts.forget_host_key(&target).await?;
+        }
+        trust::ask_if_unknown(&hosts, &target, &args.fingerprint).await?;
+    }
+    doctor::prepare(&relay.hosts, &target).await?;
+
+    let token = relay.authority.mint(&config, "up", target.name(), Grant::ALL.into_iter().collect(), TOKEN_LIFE)?;
+    let mut link = format!("http://{}/#token={token}", listener.local_addr()?);
+    for (name, value) in [("target", Some(target.name())), ("cwd", cwd.as_deref())] {
+        link.extend(value.map(|value| format!("&{name}={}", utf8_percent_encode(value, ESCAPED))));
+    }
+    let ide = Ide::find();
+    if ide.is_none() {
+        eprintln!("warning: {}; clients can still use the link's address, token and target", Ide::MISSING);
+    }
+    telemetry::start(&config, Level::WARN)?;
+    let mut signals = Signals::new()?;
+    serve::start(&relay, listener, ide);
+    eprintln!("Open this link. Whoever has it can run commands as you, until you press Ctrl-C.");
+    print(&link)?;
+    tokio::select! {
+        _ = signals.hang_up.recv() => {}
+        _ = signals.interrupt.recv() => {}
+        _ = signals.terminate.recv() => {}
+    }
+    serve::stop(&relay).await;
+    Ok(())
+}
+
+/// The page would resolve a relative path against the home, but the user means the current folder.
+fn local_folder(given: Option<String>) -> anyhow::Result<Option<String>> {
+    match given {
+        None => Ok(std::env::current_dir().ok().and_then(|folder| folder.into_os_string().into_string().ok())),
+        Some(folder) if folder.starts_with('~') => Ok(Some(folder)),
+        Some(folder) => {
+            let found = std::fs::canonicalize(&folder).ok().filter(|path| path.is_dir());
+            Ok(Some(found.with_context(|| format!("--cwd {folder:?} is not a folder"))?.to_string_lossy().into_owned()))
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The relay's settings. [`Config::load`] reads the TOML file and every file that it names, so a [`Config`] works.
+//!
+//! `file` has the keys as they are written, `values` their spellings, and `source` turns a fault into a
+//! [`ConfigError`] with file, line and key. `docs/config.md` is the reference.
+
+mod file;
+mod source;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pi_env_host::Target;
+use tokio_rustls::TlsAcceptor;
+
+pub use self::file::{Limits, LogFormat, Telemetry};
+pub use self::source::ConfigError;
+pub use self::values::{WebAddress, parse_duration};
+use self::{file::File, source::Source};
+use crate::auth::PublicKey;
+use crate::http::tls;
+use crate::state::StateDir;
+
+const CONFIG_VERSION: u32 = 1;
+
+pub struct Config {
+    pub listen: SocketAddr,
+    pub state_dir: PathBuf,
+    pub public_url: Option<WebAddress>,
+    pub origins: Vec<WebAddress>,
+    pub grace: Duration,
+    pub drain: Duration,
+    pub ide: bool,
+    pub log_format: LogFormat,
+    pub tls: Option<TlsAcceptor>,
+    pub audience: String,
+    pub public_keys: Vec<PublicKey>,
+    pub limits: Limits,
+    pub telemetry: Telemetry,
+    pub targets: BTreeMap<String, Target>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let source = Source::read(path)?;
+        if let Some(version) = source.version().filter(|version| *version != CONFIG_VERSION) {
+            let cause = format!("this relay reads version {CONFIG_VERSION}, not {version}; upgrade the relay");
+            return Err(source.error(&["version"], cause));
+        }
+        let file: File = source.parse()?;
+        if !file.listen.0.ip().is_loopback() && file.tls.is_none() && !file.allow_plaintext {
+            let cause = "tokens and files would cross the network unencrypted; add [tls], listen on 127.0.0.1 behind a \
+                         proxy, or set `allow_plaintext = true` if the network is private";
+            return Err(source.error(&["listen"], cause));
+        }
+        if let Some(origin) = file.origins.iter().find(|origin| !origin.path().is_empty()) {
+            return Err(source.error(&["origins"], format!("an origin has no path; write {:?}", origin.origin())));
+        }
+        if file.targets.is_empty() {
+            let cause = "there is none; add a table such as [targets.gpu] with `host = \"gpu-box\"` or `local = true`";
+            return Err(source.error(&["targets"], cause));
+        }
+        let state_dir = match &file.state_dir {
+            Some(path) => Some(source.resolve(path)).filter(|_| !path.as_os_str().is_empty()),
+            None => StateDir::default_path(),
+        };
+        let state_dir = state_dir.ok_or_else(|| source.error(&["state_dir"], "name a folder for the relay's keys"))?;
+        let tls = file.tls.as_ref().map(|files| {
+            tls::acceptor(&source.resolve(&files.certificate), &source.resolve(&files.key))
+                .map_err(|(key, cause)| source.error(&["tls", key], cause))
+        });
+        let public_keys = file.tokens.public_keys.iter().map(|path| {
+            PublicKey::load(&source.resolve(path)).map_err(|cause| source.error(&["tokens", "public_keys"], cause))
+        });
+        let targets = file.targets.iter().map(|(name, settings)| {
+            let target = Target::new(name, settings.clone(), source.folder());
+            Ok((name.clone(), target.map_err(|diagnosis| source.error(&["targets", name], diagnosis))?))
+        });
+        Ok(Self {
+            tls: tls.transpose()?,
+            public_keys: public_keys.collect::<Result<_, _>>()?,
+            targets: targets.collect::<Result<_, _>>()?,
+            ..Self::without_files(file, state_dir)
+        })
+    }
+
+    /// The defaults, with one target.
+    pub fn for_target(target: Target, state_dir: PathBuf) -> Self {
+        Self { targets: [(target.name().to_owned(), target)].into(), ..Self::without_files(File::default(), state_dir) }
+    }
+
+    fn without_files(file: File, state_dir: PathBuf) -> Self {
+        Self {
+            listen: file.listen.0,
+            state_dir,
+            public_url: file.public_url,
+            origins: file.origins,
+            grace: file.grace,
+            drain: file.drain,
+            ide: file.ide,
+            log_format: file.log_format,
+            tls: None,
+            audience: file.tokens.audience,
+            public_keys: Vec::new(),
+            limits: file.limits,
+            telemetry: file.telemetry,
+            targets: BTreeMap::new(),
+        }
+    }
+
+    /// For commands, whose user may see the names of all targets.
+    pub fn target(&self, name: &str) -> anyhow::Result<&Target> {
+        self.targets.get(name).ok_or_else(|| {
+            let names: Vec<_> = self.targets.keys().collect();
+            anyhow::anyhow!("the config has no target {name:?}; choose one of {names:?}, or add [targets.{name}]")
+        })
+    }
+
+    /// The keys in which `self` differs from `running` and that only a restart can apply.
+    pub fn needs_restart(&self, running: &Self) -> Vec<&'static str> {
+        let keys = [
+            ("listen", self.listen != running.listen),
+            ("state_dir", self.state_dir != running.state_dir),
+            ("tls", self.tls.is_some() != running.tls.is_some()),
+            ("log_format", self.log_format != running.log_format),
+            ("telemetry", self.telemetry != running.telemetry),
+        ];
+        keys.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! The three things that the relay serves: `/link`, `/healthz` and the IDE. None of them hands out a token.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use data_encoding::BASE64;
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::{Method, Request, StatusCode};
+use pi_env_link::LINK_PATH;
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use tower_http::services::fs::ServeFileSystemResponseBody;
+
+use super::{Ide, Seat, origin};
+use crate::link::{self, Peer, Socket};
+use crate::refusal::Refusal;
+use crate::relay::Relay;
+
+/// From RFC 6455, section 1.3.
+const WEBSOCKET_GUID: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
+
+/// CodeMirror and xterm.js add `<style>` elements. The page calls whichever model provider its user names, which may
+/// be a plain-text one on the LAN, so the policy confines what runs and not where it connects.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; \
+    style-src 'self' 'unsafe-inline'; img-src 'self' blob: data:; font-src 'self'; manifest-src 'self'; \
+    connect-src 'self' https: wss: http: ws:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+const SECURITY_HEADERS: [(&str, &str); 6] = [
+    ("content-security-policy", CONTENT_SECURITY_POLICY),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "no-referrer"),
+    ("x-content-type-options", "nosniff"),
+    ("x-frame-options", "DENY"),
+];
+
+pub type Response = hyper::Response<Either<Full<Bytes>, ServeFileSystemResponseBody>>;
+
+pub struct Connection {
+    pub relay: Arc<Relay>,
+    pub ide: Option<Ide>,
+    pub seat: Arc<Seat>,
+    pub address: SocketAddr,
+    pub on_loopback: bool,
+}
+
+impl Connection {
+    pub async fn answer(&self, request: Request<Incoming>) -> Response {
+        let mut response = self.route(request).await;
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            for (name, value) in SECURITY_HEADERS {
+                response.headers_mut().insert(name, HeaderValue::from_static(value));
+            }
+        }
+        response
+    }
+
+    async fn route(&self, request: Request<Incoming>) -> Response {
+        let config = self.relay.config();
+        let host = origin::check_host(&config, request.headers(), self.on_loopback);
+        // A proxy may pass its prefix on or cut it off.
+        let prefix = config.public_url.as_ref().map_or("", |url| url.path());
+        let whole_path = request.uri().path().to_owned();
+        let path = whole_path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        let path = path.unwrap_or(&whole_path);
+        if whole_path.ends_with(LINK_PATH) {
+            let admitted = host.and_then(|()| origin::check_origin(&config, request.headers()));
+            return self.upgrade(request, admitted);
+        }
+        if let Err(refusal) = host {
+            return text(StatusCode::FORBIDDEN, &refusal.message);
+        }
+        if ![Method::GET, Method::HEAD].contains(request.method()) {
+            return with(text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD"), header::ALLOW, "GET, HEAD");
+        }
+        match (path, &self.ide) {
+            ("/healthz", _) if self.relay.sessions.is_draining() => text(StatusCode::SERVICE_UNAVAILABLE, "draining"),
+            ("/healthz", _) => text(StatusCode::OK, "ok"),
+            // The page's URLs are relative.
+            ("", _) => with(text(StatusCode::FOUND, "moved"), header::LOCATION, &format!("{prefix}/")),
+            (_, Some(ide)) if config.ide => ide.answer(path, request).await,
+            ("/", None) if config.ide => text(StatusCode::NOT_FOUND, Ide::MISSING),
+            _ => not_found(),
+        }
+    }
+
+    /// Even a socket that is not `admitted` is upgraded, because browsers hide HTTP errors from scripts.
+    fn upgrade(&self, request: Request<Incoming>, admitted: Result<(), Refusal>) -> Response {
+        let header = |name: &str| request.headers().get_all(name).iter().next_back()?.to_str().ok();
+        let is_websocket = request.method() == Method::GET
+            && header("upgrade").is_some_and(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+            && header("sec-websocket-version") == Some("13");
+        let Some(key) = header("sec-websocket-key").filter(|_| is_websocket) else {
+            let message = "this is a WebSocket; a proxy in front must pass on the headers Upgrade and Connection";
+            return with(text(StatusCode::UPGRADE_REQUIRED, message), header::SEC_WEBSOCKET_VERSION, "13");
+        };
+        let accept =
+            BASE64.encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, &[key.as_bytes(), WEBSOCKET_GUID].concat()).as_ref());
+        let forwarded_for = header("x-forwarded-for").and_then(|list| list.rsplit(',').next()?.trim().parse().ok());
+        let (relay, seat, peer) =
+            (self.relay.clone(), self.seat.clone(), Peer { address: self.address, forwarded_for });
+        tokio::spawn(async move {
+            let Ok(io) = hyper::upgrade::on(request).await else { return };
+            match admitted {
+                Ok(()) => link::serve(relay, Socket::new(io, peer), seat).await,
+                Err(refusal) => link::refuse(&relay, Socket::new(io, peer), &seat, refusal).await,
+            }
+        });
+        let mut response = Response::new(Either::Left(Full::default()));
+        *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+        let response = with(with(response, header::CONNECTION, "Upgrade"), header::UPGRADE, "websocket");
+        with(response, header::SEC_WEBSOCKET_ACCEPT, &accept)
+    }
+}
+
+pub fn not_found() -> Response {
+    text(StatusCode::NOT_FOUND, "not found")
+}
+
+fn text(status: StatusCode, line: &str) -> Response {
+    let mut response = Response::new(Either::Left(format!("{line}\n").into()));
+    *response.status_mut() = status;
+    with(with(response, header::CONTENT_TYPE, "text/plain; charset=utf-8"), header::CACHE_CONTROL, "no-store")
+}
+
+pub fn with(mut response: Response, name: HeaderName, value: &str) -> Response {
+    if let Ok(value) = HeaderValue::from_str(value) {
+        response.headers_mut().insert(name, value);
+    }
+    response
+}

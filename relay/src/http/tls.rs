@@ -1,0 +1,35 @@
+//! TLS from certificate files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+/// An error is the key of `[tls]` that is at fault, and the cause.
+pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, (&'static str, String)> {
+    let read =
+        |setting, path: &Path| std::fs::read(path).map_err(|error| (setting, format!("cannot read {path:?}: {error}")));
+    let chain = CertificateDer::pem_slice_iter(&read("certificate", certificate)?).collect::<Result<Vec<_>, _>>();
+    let Some(chain) = chain.ok().filter(|chain| !chain.is_empty()) else {
+        return Err((
+            "certificate",
+            format!("{certificate:?} holds no certificate; it must be the full chain, in PEM"),
+        ));
+    };
+    let private = PrivateKeyDer::from_pem_slice(&read("key", key)?)
+        .map_err(|_| ("key", format!("{key:?} holds no private key; it must be PEM, without a passphrase")))?;
+    let mut config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .expect("ring has ciphers for TLS 1.2 and 1.3")
+        .with_no_client_auth()
+        .with_single_cert(chain, private)
+        .map_err(|error| {
+            ("key", format!("{key:?} does not work with {certificate:?} ({error}); they must be a pair"))
+        })?;
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(TlsAcceptor::from(Arc::new(config)))
+}

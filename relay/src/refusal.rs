@@ -1,0 +1,77 @@
+//! Why the relay turns a socket away or ends a session. `docs/deploy.md` lists the codes.
+
+use std::fmt::Display;
+
+use pi_env_host::Diagnosis;
+use pi_env_link::control::{Closed, RelayControl};
+
+/// The link's own codes, which clients act on, and the relay's, which are all final.
+pub mod code {
+    pub use pi_env_link::control::code::*;
+
+    pub const CLOSED: &str = "closed";
+    pub const FORBIDDEN: &str = "forbidden";
+    pub const HOST_REFUSED: &str = "host_refused";
+    pub const ORIGIN_REFUSED: &str = "origin_refused";
+    pub const PROTOCOL_ERROR: &str = "protocol_error";
+    pub const REVOKED: &str = "revoked";
+    pub const TOO_LARGE: &str = "too_large";
+    pub const TOO_MANY_ATTEMPTS: &str = "too_many_attempts";
+    pub const UNAUTHORIZED: &str = "unauthorized";
+    pub const UNKNOWN_TARGET: &str = "unknown_target";
+    pub const VERSION_MISMATCH: &str = "version_mismatch";
+}
+
+/// A stable code, and a sentence with the cause and the mend. It never holds a token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    /// `setting` is a key of the config's `[limits]`.
+    pub fn busy(cause: impl Display, setting: &str) -> Self {
+        Self::new(code::BUSY, format!("{cause}; try again, or raise `limits.{setting}` in the relay's config"))
+    }
+
+    pub fn protocol_error(cause: impl Display) -> Self {
+        let message = format!("the client broke the link protocol: {cause}; use the pi-env-web of the relay's release");
+        Self::new(code::PROTOCOL_ERROR, message)
+    }
+
+    pub fn expired() -> Self {
+        Self::new(code::EXPIRED, "the token has expired; get a new one, or pass `token` as a function that renews it")
+    }
+
+    pub fn revoked() -> Self {
+        Self::new(code::REVOKED, "the access of this token's subject was revoked; only a token issued since will do")
+    }
+
+    pub fn evicted() -> Self {
+        Self::new(code::EVICTED, "another connection has taken over this session; the next call opens a new one")
+    }
+
+    pub fn unknown_session() -> Self {
+        Self::new(code::LOST, "the session has ended, or was on another relay; the next call opens a new one")
+    }
+
+    pub fn shut_down() -> Self {
+        Self::new(code::LOST, "the relay has shut down; the next call opens a new session")
+    }
+
+    /// The last message on a socket.
+    pub fn encode(&self) -> Vec<u8> {
+        RelayControl::Closed(Closed { code: self.code.into(), message: self.message.clone() }).encode()
+    }
+}
+
+impl From<Diagnosis> for Refusal {
+    fn from(diagnosis: Diagnosis) -> Self {
+        Self::new(diagnosis.code.as_str(), diagnosis.message)
+    }
+}

@@ -1,0 +1,321 @@
+//! A session's side towards the client: who owns it, under which token, and whether a socket is there and alive.
+
+use std::collections::VecDeque;
+
+use pi_env_link::control::{Open, OpenMode, RelayControl};
+use pi_env_link::{Millis, Segment, Stream};
+use pi_env_protocol::{Frame, FrameDecoder};
+
+use crate::auth::{Grants, Pass};
+use crate::refusal::{Refusal, code};
+
+const WORKING_EVERY_MS: Millis = 2_000.0;
+const PING_AFTER_MS: Millis = 15_000.0;
+const SILENCE_LIMIT_MS: Millis = 45_000.0;
+const EXPIRY_WARNING_MS: Millis = 60_000.0;
+const MAX_FORMER_OWNERS: usize = 256;
+const MAX_QUEUED_LOGS: usize = 64;
+
+/// What becomes of a socket that is not refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// It replaces its owner's socket.
+    Resumed,
+    /// It replaces the socket of an owner who must be told `evicted`.
+    NewOwner,
+    /// A later dial has overtaken it; close it.
+    Late,
+}
+
+/// Close the socket, after this last message if there is one.
+#[derive(Debug)]
+pub struct Hangup(pub Option<Refusal>);
+
+pub struct Client {
+    owner: String,
+    former_owners: VecDeque<String>,
+    dial: u32,
+    grants: Grants,
+    presence: Presence,
+    hangup: Option<Hangup>,
+    window_bytes: usize,
+    streams: Streams,
+    /// In and out, of former owners.
+    earlier_traffic: (u64, u64),
+}
+
+enum Presence {
+    Attached(Socket),
+    Detached { since: Millis },
+}
+
+struct Socket {
+    heard_at: Millis,
+    pinged_at: Millis,
+    /// When to say `working` again; `None` once `opened` is on its way.
+    working_at: Option<Millis>,
+    expires_at: Millis,
+    warn_at: Option<Millis>,
+    controls: VecDeque<RelayControl>,
+    /// Nothing but a ping was sent since the last request for an acknowledgement.
+    asked_for_receipt: bool,
+}
+
+/// What starts afresh with each owner.
+struct Streams {
+    link: Stream,
+    decoder: FrameDecoder,
+    inbox: VecDeque<Frame>,
+    inbox_bytes: usize,
+    unconsumed_bytes: usize,
+}
+
+impl Streams {
+    fn new(window_bytes: usize) -> Self {
+        let (decoder, inbox) = Default::default();
+        Self { link: Stream::new(window_bytes), decoder, inbox, inbox_bytes: 0, unconsumed_bytes: 0 }
+    }
+}
+
+impl Socket {
+    fn new(now: Millis, pass: &Pass) -> Self {
+        let mut socket = Self {
+            heard_at: now,
+            pinged_at: now,
+            working_at: Some(now + WORKING_EVERY_MS),
+            expires_at: Millis::NEG_INFINITY,
+            warn_at: None,
+            controls: [RelayControl::Working {}].into(),
+            asked_for_receipt: false,
+        };
+        socket.set_expiry(now, pass);
+        socket
+    }
+
+    fn set_expiry(&mut self, now: Millis, pass: &Pass) {
+        let left = pass.valid_for.as_millis() as Millis;
+        // A token function that has only the same token to give is not asked again and again.
+        let is_same_token = (now + left - self.expires_at).abs() < 500.0;
+        self.expires_at = now + left;
+        if !is_same_token {
+            self.warn_at = Some(self.expires_at - EXPIRY_WARNING_MS.min(left / 2.0));
+        }
+    }
+
+    fn ping_at(&self) -> Millis {
+        self.heard_at.max(self.pinged_at) + PING_AFTER_MS
+    }
+}
+
+impl Client {
+    pub fn new(now: Millis, open: &Open, pass: &Pass, window_bytes: usize) -> Self {
+        let mut streams = Streams::new(window_bytes);
+        streams.link.attach(0).unwrap_or_else(|_| unreachable!("a new stream starts at 0"));
+        Self {
+            owner: open.owner.clone(),
+            former_owners: VecDeque::new(),
+            dial: open.dial,
+            grants: pass.grants,
+            presence: Presence::Attached(Socket::new(now, pass)),
+            hangup: None,
+            window_bytes,
+            streams,
+            earlier_traffic: (0, 0),
+        }
+    }
+
+    /// A socket that is refused or late changes nothing.
+    pub fn attach(&mut self, now: Millis, open: &Open, pass: &Pass) -> Result<Arrival, Refusal> {
+        let grants = self.narrowed(pass)?;
+        let arrival = if open.owner == self.owner {
+            if open.dial <= self.dial {
+                return Ok(Arrival::Late);
+            }
+            self.streams.link.attach(open.received).map_err(Refusal::protocol_error)?;
+            Arrival::Resumed
+        } else if open.mode == OpenMode::Ticket && !self.former_owners.contains(&open.owner) {
+            let mut streams = Streams::new(self.window_bytes);
+            streams.link.attach(open.received).map_err(Refusal::protocol_error)?;
+            self.earlier_traffic = self.traffic();
+            self.streams = streams;
+            self.former_owners.push_front(std::mem::replace(&mut self.owner, open.owner.clone()));
+            self.former_owners.truncate(MAX_FORMER_OWNERS);
+            Arrival::NewOwner
+        } else {
+            return Err(Refusal::evicted());
+        };
+        (self.dial, self.grants, self.hangup) = (open.dial, grants, None);
+        self.presence = Presence::Attached(Socket::new(now, pass));
+        Ok(arrival)
+    }
+
+    /// Sends `opened`, after which segments flow.
+    pub fn open(&mut self, opened: RelayControl) {
+        if let Presence::Attached(socket) = &mut self.presence {
+            socket.controls.retain(|control| !matches!(control, RelayControl::Working {}));
+            socket.controls.push_back(opened);
+            // The client had nothing to say while it waited, which was no silence.
+            socket.heard_at = socket.working_at.take().map_or(socket.heard_at, |at| at - WORKING_EVERY_MS);
+        }
+    }
+
+    pub fn renew(&mut self, now: Millis, pass: &Pass) -> Result<(), Refusal> {
+        self.grants = self.narrowed(pass)?;
+        if let Presence::Attached(socket) = &mut self.presence {
+            socket.set_expiry(now, pass);
+        }
+        Ok(())
+    }
+
+    fn narrowed(&self, pass: &Pass) -> Result<Grants, Refusal> {
+        Some(self.grants.intersection(pass.grants)).filter(|grants| !grants.is_empty()).ok_or_else(|| {
+            let message = format!("the token has none of this session's grants ({}); open a new session", self.grants);
+            Refusal::new(code::FORBIDDEN, message)
+        })
+    }
+
+    pub fn detach(&mut self, now: Millis) {
+        if self.is_attached() {
+            self.presence = Presence::Detached { since: now };
+            self.streams.link.detach();
+        }
+    }
+
+    pub fn hang_up(&mut self, now: Millis, reason: Option<Refusal>) {
+        self.detach(now);
+        self.hangup = Some(Hangup(reason));
+    }
+
+    pub fn heard(&mut self, now: Millis) {
+        if let Presence::Attached(socket) = &mut self.presence {
+            socket.heard_at = now;
+        }
+    }
+
+    /// Says whether the segment brought data.
+    pub fn handle_segment(&mut self, now: Millis, segment: Segment<'_>) -> Result<bool, Refusal> {
+        if !matches!(self.presence, Presence::Attached(Socket { working_at: None, .. })) {
+            return Err(Refusal::protocol_error("a segment came before `opened`"));
+        }
+        let streams = &mut self.streams;
+        let data = streams.link.handle_segment(now, segment).map_err(Refusal::protocol_error)?;
+        streams.unconsumed_bytes += data.len();
+        let mut rest = &*data;
+        while let Some(frame) = streams.decoder.decode(&mut rest).map_err(Refusal::protocol_error)? {
+            streams.inbox_bytes += frame.as_bytes().len();
+            streams.inbox.push_back(frame);
+        }
+        Ok(!data.is_empty())
+    }
+
+    pub fn handle_deadline(&mut self, now: Millis) {
+        let Presence::Attached(socket) = &mut self.presence else { return };
+        if socket.expires_at <= now {
+            return self.hang_up(now, Some(Refusal::expired()));
+        }
+        if socket.warn_at.take_if(|at| *at <= now).is_some() {
+            socket.controls.push_back(RelayControl::Expiring {});
+        }
+        match &mut socket.working_at {
+            Some(at) if *at <= now => {
+                *at = now + WORKING_EVERY_MS;
+                socket.controls.push_back(RelayControl::Working {});
+            }
+            Some(_) => {}
+            None if socket.heard_at + SILENCE_LIMIT_MS <= now => self.hang_up(now, None),
+            None => {
+                if socket.ping_at() <= now {
+                    socket.pinged_at = now;
+                    self.streams.link.ping();
+                }
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Millis> {
+        let Presence::Attached(socket) = &self.presence else { return None };
+        let liveness = socket.working_at.unwrap_or(socket.ping_at().min(socket.heard_at + SILENCE_LIMIT_MS));
+        Some(liveness.min(socket.warn_at.unwrap_or(socket.expires_at)))
+    }
+
+    /// With `wants_receipt` a ping follows the last data, since a client acknowledges a short tail only when asked.
+    pub fn poll_outgoing(&mut self, now: Millis, wants_receipt: bool) -> Option<Vec<u8>> {
+        let Presence::Attached(socket) = &mut self.presence else { return None };
+        if let Some(control) = socket.controls.pop_front() {
+            return Some(control.encode());
+        }
+        if socket.working_at.is_some() {
+            return None;
+        }
+        let link = &mut self.streams.link;
+        let sent_before = link.traffic_out().stream_bytes;
+        if let Some(message) = link.poll_outgoing(now) {
+            socket.asked_for_receipt &= link.traffic_out().stream_bytes == sent_before;
+            return Some(message);
+        }
+        if wants_receipt && !std::mem::replace(&mut socket.asked_for_receipt, true) {
+            link.ping();
+        }
+        link.poll_outgoing(now)
+    }
+
+    pub fn poll_hangup(&mut self) -> Option<Hangup> {
+        self.hangup.take()
+    }
+
+    pub fn next_frame(&mut self) -> Option<Frame> {
+        let Some(frame) = self.streams.inbox.pop_front() else {
+            self.streams.inbox.shrink_to(16);
+            return None;
+        };
+        self.streams.inbox_bytes -= frame.as_bytes().len();
+        Some(frame)
+    }
+
+    /// Lets the client send a full window beyond what has arrived.
+    pub fn open_window(&mut self) {
+        self.streams.link.consume(std::mem::take(&mut self.streams.unconsumed_bytes));
+    }
+
+    pub fn write(&mut self, frame: Frame) {
+        self.streams.link.write(frame.into_bytes());
+    }
+
+    pub fn log(&mut self, text: String) {
+        if let Presence::Attached(socket) = &mut self.presence
+            && socket.controls.len() < MAX_QUEUED_LOGS
+        {
+            socket.controls.push_back(RelayControl::Log(text));
+        }
+    }
+
+    pub fn grants(&self) -> Grants {
+        self.grants
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.detached_since().is_none()
+    }
+
+    pub fn detached_since(&self) -> Option<Millis> {
+        if let Presence::Detached { since } = self.presence { Some(since) } else { None }
+    }
+
+    pub fn received(&self) -> u64 {
+        self.streams.link.received()
+    }
+
+    pub fn unacknowledged_bytes(&self) -> usize {
+        self.streams.link.buffered_bytes()
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.unacknowledged_bytes() + self.streams.inbox_bytes + self.streams.decoder.partial_bytes()
+    }
+
+    /// The bytes of WebSocket messages in and out.
+    pub fn traffic(&self) -> (u64, u64) {
+        let (link, (earlier_in, earlier_out)) = (&self.streams.link, self.earlier_traffic);
+        (earlier_in + link.traffic_in().wire_bytes, earlier_out + link.traffic_out().wire_bytes)
+    }
+}

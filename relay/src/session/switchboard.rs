@@ -1,0 +1,280 @@
+//! What becomes of each frame: forwarded, answered by the relay, or dropped.
+//!
+//! The switchboard checks every request against the grants, and remembers the live requests and open handles, which
+//! is what it takes to clean up after an owner and to grant credit in its place.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pi_env_link::FIRST_RELAY_REQUEST_ID;
+use pi_env_protocol::reply::{Attached, KeptTerminal, Terminals, Written};
+use pi_env_protocol::request::{Handle, Request};
+use pi_env_protocol::{Frame, FrameType, RequestId, WireError, code};
+
+use super::credit::Credit;
+use super::daemon::{DaemonPipe, small_frame};
+use super::terminal::Terminal;
+use crate::auth::{Grant, Grants};
+use crate::config::Limits;
+use crate::refusal::Refusal;
+
+const MAX_TERMINAL_NAME_BYTES: usize = 256;
+/// Reading JSON takes memory by the value, many times its size as text.
+const MAX_JSON_VALUES: usize = 500_000;
+
+pub struct Switchboard {
+    limits: Limits,
+    live: BTreeMap<RequestId, Live>,
+    terminals: BTreeMap<RequestId, Terminal>,
+    handles: BTreeSet<Handle>,
+    highest_id: u32,
+    sharing: bool,
+    requests: u64,
+    denied: u64,
+}
+
+/// A request that the daemon has yet to end.
+struct Live {
+    /// Its frames go to the current owner.
+    heard: bool,
+    opens_handle: bool,
+    is_watch: bool,
+    output_bytes: u64,
+    credit: Option<Credit>,
+}
+
+impl Live {
+    fn new(request: &Request) -> Self {
+        let credit = match request {
+            Request::Exec(exec) if exec.window.is_none() => exec.credit,
+            Request::Pty(pty) => pty.credit,
+            Request::Process(process) => process.credit,
+            _ => None,
+        };
+        let opens_handle = match request {
+            Request::Open(_) | Request::Opendir { .. } => true,
+            Request::Write(write) => write.keep,
+            Request::Save(save) => save.keep,
+            _ => false,
+        };
+        let is_watch = matches!(request, Request::Watch(_));
+        Self { heard: true, opens_handle, is_watch, output_bytes: 0, credit: credit.map(Credit::new) }
+    }
+
+    /// Output that nobody hears fills no buffer, so it needs no share.
+    fn top_up(&mut self, id: RequestId, daemon: &mut DaemonPipe) {
+        if let Some(credit) = &mut self.credit {
+            credit.top_up(id, self.output_bytes, if self.heard { credit.share_bytes } else { usize::MAX }, daemon);
+        }
+    }
+}
+
+impl Switchboard {
+    pub fn new(limits: Limits) -> Self {
+        let (live, terminals, handles) = Default::default();
+        Self { limits, live, terminals, handles, highest_id: 0, sharing: false, requests: 0, denied: 0 }
+    }
+
+    /// Gives the relay's own answer, if it has one. An error ends the session.
+    pub fn handle_client_frame(
+        &mut self,
+        frame: Frame,
+        grants: Grants,
+        daemon: &mut DaemonPipe,
+    ) -> Result<Vec<Frame>, Refusal> {
+        let id = frame.id();
+        match frame.kind() {
+            Some(FrameType::Request) if id.0 >= FIRST_RELAY_REQUEST_ID || self.live.contains_key(&id) => {
+                Err(Refusal::protocol_error(format_args!("request id {} is in use or reserved", id.0)))
+            }
+            Some(FrameType::Request) => {
+                self.highest_id = self.highest_id.max(id.0);
+                self.requests += 1;
+                let answer = self.handle_request(frame, grants, daemon);
+                Ok(answer.unwrap_or_else(|error| vec![small_frame(FrameType::Error, id, &error)]))
+            }
+            Some(FrameType::Cancel) if self.live.get(&id).is_some_and(|live| live.heard || grants.has(Grant::Exec)) => {
+                // The name is free at once, so that closing a terminal and opening its successor cannot race.
+                self.terminals.remove(&id);
+                daemon.send(frame);
+                Ok(Vec::new())
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn handle_request(
+        &mut self,
+        frame: Frame,
+        grants: Grants,
+        daemon: &mut DaemonPipe,
+    ) -> Result<Vec<Frame>, WireError> {
+        let (id, request) = (frame.id(), parse(frame.json())?);
+        check_grant(&request, grants).inspect_err(|_| self.denied += 1)?;
+        if self.live.len() >= self.limits.requests_per_session {
+            let message =
+                "too many requests at once; wait for some, or raise the relay's `limits.requests_per_session`";
+            return Err(WireError::new(code::EAGAIN, message));
+        }
+        match &request {
+            Request::ListTerminals => return self.list_terminals(id),
+            Request::AttachTerminal { target } => return self.attach_terminal(id, *target),
+            Request::Pty(pty) => pty.keep.iter().try_for_each(|name| self.keep_terminal(id, name))?,
+            Request::Close { handle } | Request::SaveCommit { handle } => drop(self.handles.remove(handle)),
+            Request::Credit { target, offset } => {
+                if let Some(credit) = self.live.get_mut(target).and_then(|live| live.credit.as_mut()) {
+                    credit.granted_by_client(*offset);
+                }
+            }
+            _ => {}
+        }
+        self.live.insert(id, Live::new(&request));
+        daemon.send(frame);
+        Ok(Vec::new())
+    }
+
+    /// Gives the frame back if it is for the client.
+    pub fn handle_daemon_frame(&mut self, frame: Frame, daemon: &mut DaemonPipe) -> Option<Frame> {
+        let id = frame.id();
+        let heard = match frame.kind()? {
+            FrameType::Event => {
+                let live = self.live.get_mut(&id)?;
+                live.output_bytes += frame.payload().len() as u64;
+                if let Some(credit) = &mut live.credit {
+                    credit.share_bytes = credit.share_bytes.saturating_sub(frame.as_bytes().len());
+                }
+                live.top_up(id, daemon);
+                if let Some(terminal) = self.terminals.get_mut(&id) {
+                    terminal.record(&frame, self.limits.replay_per_terminal);
+                }
+                live.heard
+            }
+            FrameType::Result | FrameType::Error => {
+                let live = self.live.remove(&id)?;
+                self.terminals.remove(&id);
+                if live.opens_handle
+                    && let Ok(Written { handle: Some(handle) }) = frame.parse()
+                {
+                    if live.heard {
+                        self.handles.insert(handle);
+                    } else {
+                        daemon.ask(&Request::Close { handle });
+                    }
+                }
+                live.heard
+            }
+            FrameType::Request | FrameType::Cancel | FrameType::Ping => false,
+        };
+        heard.then_some(frame)
+    }
+
+    /// Ends all that the old owner had, except its kept terminals.
+    pub fn change_owner(&mut self, daemon: &mut DaemonPipe) {
+        for (id, live) in self.live.iter_mut().filter(|(_, live)| live.heard) {
+            live.heard = false;
+            if self.terminals.contains_key(id) {
+                live.top_up(*id, daemon);
+            } else {
+                daemon.send(Frame::cancel(*id));
+            }
+        }
+        for handle in std::mem::take(&mut self.handles) {
+            daemon.ask(&Request::Close { handle });
+        }
+    }
+
+    /// Divides `bytes` evenly among the client's programs, so that one that floods cannot stall a build.
+    pub fn share(&mut self, bytes: usize, daemon: &mut DaemonPipe) {
+        self.sharing = true;
+        let programs = self.live.values().filter(|live| live.heard && live.credit.is_some()).count();
+        for (id, live) in &mut self.live {
+            if let Some(credit) = live.credit.as_mut().filter(|_| live.heard) {
+                credit.share_bytes = bytes / programs;
+                live.top_up(*id, daemon);
+            }
+        }
+    }
+
+    pub fn stop_sharing(&mut self) {
+        if std::mem::take(&mut self.sharing) {
+            self.live.values_mut().filter_map(|live| live.credit.as_mut()).for_each(|credit| credit.share_bytes = 0);
+        }
+    }
+
+    pub fn is_sharing(&self) -> bool {
+        self.sharing
+    }
+
+    /// Whether ending the session would cut something short. A watch never ends by itself, and reopens by itself.
+    pub fn has_work(&self) -> bool {
+        self.live.values().any(|live| !live.is_watch)
+    }
+
+    pub fn first_free_id(&self) -> u32 {
+        self.highest_id + 1
+    }
+
+    pub fn replay_bytes(&self) -> usize {
+        self.terminals.values().map(Terminal::held_bytes).sum()
+    }
+
+    /// All requests, and those of them that the grants did not cover.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.requests, self.denied)
+    }
+
+    fn keep_terminal(&mut self, id: RequestId, name: &str) -> Result<(), WireError> {
+        if name.len() > MAX_TERMINAL_NAME_BYTES {
+            return Err(WireError::new(code::EINVAL, format!("`keep` is longer than {MAX_TERMINAL_NAME_BYTES} bytes")));
+        }
+        if self.terminals.values().any(|terminal| terminal.name == name) {
+            let message = format!("a terminal is already kept as {name:?}; attach to it, or choose another name");
+            return Err(WireError::new(code::EEXIST, message));
+        }
+        if self.terminals.len() >= self.limits.kept_terminals {
+            let message = "too many kept terminals; close one, or raise the relay's `limits.kept_terminals`";
+            return Err(WireError::new(code::EMFILE, message));
+        }
+        self.terminals.insert(id, Terminal::new(name.to_owned()));
+        Ok(())
+    }
+
+    fn list_terminals(&self, id: RequestId) -> Result<Vec<Frame>, WireError> {
+        let describe = |(target, terminal): (&RequestId, &Terminal)| {
+            Some(KeptTerminal { name: terminal.name.clone(), target: *target, pid: terminal.pid? })
+        };
+        let terminals = Terminals { terminals: self.terminals.iter().filter_map(describe).collect() };
+        let reply = Frame::new(FrameType::Result, id, &terminals, &[]);
+        Ok(vec![reply.map_err(|error| WireError::new(code::EINVAL, error.to_string()))?])
+    }
+
+    fn attach_terminal(&mut self, id: RequestId, target: RequestId) -> Result<Vec<Frame>, WireError> {
+        let Some((terminal, live)) = self.terminals.get_mut(&target).zip(self.live.get_mut(&target)) else {
+            return Err(WireError::new(code::EBADF, "that terminal has ended, or was not opened with `keep`"));
+        };
+        live.heard = true;
+        let mut frames = terminal.replay(target);
+        frames.push(small_frame(FrameType::Result, id, &Attached { offset: live.output_bytes }));
+        Ok(frames)
+    }
+}
+
+fn parse(json: &[u8]) -> Result<Request, WireError> {
+    if json.len() > MAX_JSON_VALUES && json.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_JSON_VALUES {
+        return Err(WireError::new(code::EINVAL, format!("the request has more than {MAX_JSON_VALUES} values")));
+    }
+    Request::parse(json)
+}
+
+fn check_grant(request: &Request, grants: Grants) -> Result<(), WireError> {
+    let message = match request.access().map(Grant::needed_for) {
+        None => "the relay does not know this operation; upgrade the relay".to_owned(),
+        Some(Some(grant)) if !grants.has(grant) => {
+            format!(
+                "this needs the grant `{}`, and the session has only {grants}; use a token that allows it",
+                grant.name()
+            )
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(WireError::new(code::EACCES, message))
+}

@@ -1,0 +1,107 @@
+//! The state folder: its version, its permissions, and files that other processes may read at any moment.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use tempfile::NamedTempFile;
+
+const STATE_VERSION: &str = "1";
+const PRIVATE: u32 = 0o700;
+
+/// A folder that exists and is of this release's version. Several relays and commands may use it at once.
+#[derive(Clone, Debug)]
+pub struct StateDir(PathBuf);
+
+impl StateDir {
+    /// Where state goes unless the config says otherwise.
+    pub fn default_path() -> Option<PathBuf> {
+        let given = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(given.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("pi-env-relay"))
+    }
+
+    /// Creates the folder if need be.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let state = Self(path.to_owned());
+        let (mode, version) = state.prepare().with_context(|| state.unusable())?;
+        if mode & 0o002 != 0 {
+            bail!(
+                "every user can write to state_dir {path:?}, and so could plant a signing key; run `chmod 700` on it"
+            );
+        }
+        if version != STATE_VERSION {
+            bail!(
+                "state_dir {path:?} is of version {version:?}, and this relay knows {STATE_VERSION}; upgrade the relay"
+            );
+        }
+        Ok(state)
+    }
+
+    fn prepare(&self) -> io::Result<(u32, String)> {
+        create_dir(&self.0)?;
+        // A folder that holds something else may be shared on purpose. Our files are private either way.
+        if fs::read_dir(&self.0)?.next().is_none() {
+            let _ = fs::set_permissions(&self.0, Permissions::from_mode(PRIVATE));
+        }
+        let version = self.read_or_create("version", || STATE_VERSION.into())?;
+        Ok((fs::metadata(&self.0)?.permissions().mode(), version))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The context for an error of any method here.
+    pub fn unusable(&self) -> String {
+        format!("cannot use state_dir {:?}, which must be a folder that this user can write to", self.0)
+    }
+
+    /// A file's text without the white space around it.
+    pub fn read(&self, name: &str) -> io::Result<Option<String>> {
+        match fs::read_to_string(self.0.join(name)) {
+            Ok(text) => Ok(Some(text.trim().to_owned())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Of several processes that race to create the file, all get the winner's text.
+    pub fn read_or_create(&self, name: &str, text: impl FnOnce() -> String) -> io::Result<String> {
+        if let Some(text) = self.read(name)? {
+            return Ok(text);
+        }
+        match self.draft(name, &text())?.persist_noclobber(self.0.join(name)) {
+            Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+            _ => self.read(name)?.ok_or_else(|| io::ErrorKind::NotFound.into()),
+        }
+    }
+
+    /// Replaces a file in one step.
+    pub fn replace(&self, name: &str, text: &str) -> io::Result<()> {
+        self.draft(name, text)?.persist(self.0.join(name))?;
+        Ok(())
+    }
+
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.0.join(name)).or_else(|error| match error.kind() {
+            io::ErrorKind::NotFound => Ok(()),
+            _ => Err(error),
+        })
+    }
+
+    fn draft(&self, name: &str, text: &str) -> io::Result<NamedTempFile> {
+        let path = self.0.join(name);
+        let folder = path.parent().unwrap_or(&self.0);
+        create_dir(folder)?;
+        let mut file = NamedTempFile::new_in(folder)?;
+        writeln!(file, "{text}")?;
+        file.as_file().sync_all()?;
+        Ok(file)
+    }
+}
+
+fn create_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(PRIVATE).create(path)
+}
