@@ -10,7 +10,11 @@ function Say($text) {
 	[Console]::Out.Flush()
 }
 
-function Receive { , [Convert]::FromBase64String([Console]::In.ReadLine()) }
+function Receive {
+	$line = [Console]::In.ReadLine()
+	if (!$line) { throw 'the connection ended' }
+	, [Convert]::FromBase64String($line)
+}
 
 function IsDaemon($path) {
 	try { (Get-FileHash -LiteralPath $path -Algorithm SHA256).Hash -eq $hash } catch { $false }

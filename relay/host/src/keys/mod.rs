@@ -165,10 +165,7 @@ impl Hosts {
     /// The diagnosis for a key that is not the stored one: that of `jump_host`, or else the target's own.
     pub fn key_changed(&self, target: &Target, jump_host: Option<&str>) -> Diagnosis {
         let forget = match &target.ssh {
-            Some(ssh) if !ssh.is_configured => {
-                let (name, file) = (jump_host.unwrap_or(&ssh.alias), self.known_hosts_path());
-                format!("`ssh-keygen -R {} -f {}`", shell_word(name), shell_word(&file.to_string_lossy()))
-            }
+            Some(ssh) if !ssh.is_configured => "the --forget flag of `pi-env-relay up`".to_owned(),
             _ => format!("`pi-env-relay trust --config FILE --forget {}`", shell_word(target.name())),
         };
         let message = format!(
