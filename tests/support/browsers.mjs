@@ -2,28 +2,14 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import webdriver from "../../client-wasm/webdriver.json" with { type: "json" };
 import { removeDir, tempDir } from "./folders.mjs";
 import { start, which } from "./processes.mjs";
 import { waitFor } from "./wait.mjs";
 
-export const CHROMIUM_ARGS = [
-  "--disable-gpu",
-  "--disable-quic",
-  "--no-first-run",
-  "--disable-background-networking",
-  "--disable-component-update",
-  "--disable-sync",
-  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
-];
-
-export const FIREFOX_PREFS = {
-  "network.dns.disabled": true,
-  "network.captive-portal-service.enabled": false,
-  "network.connectivity-service.enabled": false,
-  "services.settings.server": "data:,",
-  "browser.shell.checkDefaultBrowser": false,
-  "datareporting.policy.dataSubmissionEnabled": false,
-};
+// wasm-pack reads the same settings.
+export const CHROMIUM_ARGS = webdriver["goog:chromeOptions"].args;
+export const FIREFOX_PREFS = webdriver["moz:firefoxOptions"].prefs;
 
 /** Variables that keep a browser's caches and crash reports inside `folder`. */
 export function browserHome(folder) {
