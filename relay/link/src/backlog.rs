@@ -30,6 +30,10 @@ impl Backlog {
         (self.end - self.start) as usize
     }
 
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
     pub fn cursor(&self) -> u64 {
         self.cursor
     }

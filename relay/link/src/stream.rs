@@ -79,6 +79,16 @@ impl Stream {
         self.backlog.held_bytes()
     }
 
+    /// How much has been written in all.
+    pub fn written(&self) -> u64 {
+        self.backlog.end()
+    }
+
+    /// How much of what was written the peer is known to have.
+    pub fn acknowledged(&self) -> u64 {
+        self.acknowledged
+    }
+
     /// How much of the peer's stream has arrived: the `received` of an opening message or its answer.
     pub fn received(&self) -> u64 {
         self.received

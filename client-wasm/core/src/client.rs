@@ -1,0 +1,187 @@
+//! One connection: its inputs, its effects, and the executor that runs its calls.
+//!
+//! The executor belongs to the connection because workerd cancels work that one request wakes for another. Calls are
+//! woken by id, so there are no wakers. No borrow is held while a call runs, so its callbacks may call back in.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Waker};
+
+use pi_env_link::Millis;
+
+use crate::call::Shared;
+use crate::link::Link;
+use crate::state::State;
+use crate::table::Table;
+use crate::{Call, CallId, Effect, Failure, Host, Outcome, Signal, SocketId};
+
+/// What a connection is for.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// A target in the relay's config.
+    pub target: String,
+    /// A session to take over, if it still exists.
+    pub ticket: Option<String>,
+    /// Whether asking for a token again may give a fresh one.
+    pub can_renew: bool,
+}
+
+/// Figures of a connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stats {
+    /// Of the last ping to the relay.
+    pub round_trip: Option<Millis>,
+    /// On the wire, after compression.
+    pub bytes_sent: u64,
+    /// On the wire, before decompression.
+    pub bytes_received: u64,
+    /// Resumes on a new socket.
+    pub reconnects: u32,
+    /// Requests that somebody waits for or listens to.
+    pub pending_requests: usize,
+}
+
+type Work = Pin<Box<dyn Future<Output = ()>>>;
+
+struct Task {
+    call: Rc<Call>,
+    /// Out while it runs.
+    work: Option<Work>,
+}
+
+/// One connection. After any input, take [`Client::poll_effect`] until it is empty, and then set a timer for
+/// [`Client::poll_deadline`].
+pub struct Client {
+    shared: Rc<Shared>,
+    tasks: RefCell<Table<Task>>,
+}
+
+impl Client {
+    /// Dials nothing until a call needs it.
+    pub fn new(host: Rc<dyn Host>, options: Options) -> Self {
+        let state = RefCell::new(State::new(host.clone(), Link::new(host, options)));
+        Self { shared: Rc::new(Shared { state, resources: RefCell::default() }), tasks: RefCell::default() }
+    }
+
+    /// Starts a call, which first runs in the next [`Client::poll_effect`].
+    pub fn start<F: Future<Output = ()> + 'static>(&self, id: CallId, work: impl FnOnce(Rc<Call>) -> F) {
+        let call = Rc::new(Call::new(id, self.shared.clone()));
+        let work: Work = Box::pin(work(call.clone()));
+        self.tasks.borrow_mut().insert(id.0, Task { call, work: Some(work) });
+        self.shared.state.borrow_mut().runnable.push_back(id);
+    }
+
+    /// Does nothing to a call that has ended.
+    pub fn signal(&self, now: Millis, id: CallId, signal: Signal) {
+        self.input(now, |_| ());
+        if let Some(task) = self.tasks.borrow_mut().get(id.0) {
+            task.call.signal(signal);
+        }
+    }
+
+    /// Ends the session and every call, for good.
+    pub fn close(&self, now: Millis) {
+        self.input(now, |state| state.link.close(now));
+        drop(self.shared.resources.take());
+    }
+
+    /// The answer to [`Effect::AskToken`], with the trace context that the relay should go on with.
+    pub fn handle_token(&self, now: Millis, socket: SocketId, token: Outcome<String>, trace: Vec<(String, String)>) {
+        self.input(now, |state| state.link.handle_token(now, socket, token, trace));
+    }
+
+    /// The socket of an [`Effect::Dial`] is open.
+    pub fn handle_socket_open(&self, now: Millis, socket: SocketId) {
+        self.input(now, |state| state.link.handle_socket_open(now, socket));
+    }
+
+    /// A message has arrived.
+    pub fn handle_message(&self, now: Millis, socket: SocketId, bytes: &[u8]) {
+        self.input(now, |state| state.link.handle_message(now, socket, bytes));
+    }
+
+    /// The socket has closed, or could not be opened.
+    pub fn handle_socket_end(&self, now: Millis, socket: SocketId, failure: Failure) {
+        self.input(now, |state| state.link.handle_socket_end(now, socket, failure));
+    }
+
+    /// The runtime is back online, or visible again.
+    pub fn handle_wake(&self, now: Millis) {
+        self.input(now, |state| state.link.handle_wake(now));
+    }
+
+    /// The answer to [`Effect::AwaitNextTask`].
+    pub fn handle_next_task(&self) {
+        self.shared.state.borrow_mut().session.snapshots.clear();
+    }
+
+    /// The timer has fired. Early is harmless.
+    pub fn handle_deadline(&self, now: Millis) {
+        self.input(now, |state| {
+            state.link.handle_deadline(now, state.call_waits());
+            let State { alarms, runnable, .. } = state;
+            runnable.extend(alarms.extract_if(.., |alarm| alarm.0 <= now).map(|alarm| alarm.1));
+        });
+    }
+
+    /// Runs calls to a standstill and gives the next thing to do. A callback must not call it.
+    pub fn poll_effect(&self, now: Millis) -> Option<Effect> {
+        self.shared.state.borrow_mut().now = now;
+        while let Some(id) = self.next_runnable() {
+            self.run(id);
+        }
+        let mut state = self.shared.state.borrow_mut();
+        let effect = state.link.poll_effect(now);
+        state.observe_traffic();
+        effect
+    }
+
+    /// When to call [`Client::handle_deadline`].
+    pub fn poll_deadline(&self) -> Option<Millis> {
+        let state = &mut *self.shared.state.borrow_mut();
+        let strays = state.session.requests.age_strays(state.now, state.link.stream().acknowledged());
+        let alarms = state.alarms.iter().map(|alarm| alarm.0).filter(|time| time.is_finite());
+        alarms.chain(strays).chain(state.link.deadline(state.call_waits())).reduce(Millis::min)
+    }
+
+    /// What lets another connection take the session over.
+    pub fn ticket(&self) -> Option<String> {
+        self.shared.state.borrow().link.ticket()
+    }
+
+    /// The figures so far.
+    pub fn stats(&self) -> Stats {
+        let state = self.shared.state.borrow();
+        let awaited = state.session.requests.pending.iter().filter(|(_, pending)| pending.inbox.is_some());
+        Stats { round_trip: state.link.stream().round_trip(), pending_requests: awaited.count(), ..state.stats }
+    }
+
+    fn input(&self, now: Millis, apply: impl FnOnce(&mut State)) {
+        let state = &mut *self.shared.state.borrow_mut();
+        state.now = now;
+        apply(state);
+        state.absorb();
+    }
+
+    fn next_runnable(&self) -> Option<CallId> {
+        self.shared.state.borrow_mut().runnable.pop_front()
+    }
+
+    fn run(&self, id: CallId) {
+        let Some(mut work) = self.tasks.borrow_mut().get(id.0).and_then(|task| task.work.take()) else { return };
+        if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
+            self.tasks.borrow_mut().remove(id.0);
+            self.shared.state.borrow_mut().alarms.retain(|alarm| alarm.1 != id);
+        } else if let Some(task) = self.tasks.borrow_mut().get(id.0) {
+            task.work = Some(work);
+        }
+    }
+}
+
+impl Drop for Client {
+    /// Open readers point back at what holds them.
+    fn drop(&mut self) {
+        drop(self.shared.resources.take());
+    }
+}

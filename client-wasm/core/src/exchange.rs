@@ -1,0 +1,150 @@
+//! A call's hold on what it has in the daemon: an [`Exchange`] for a request and a [`Lease`] for a handle. Dropping
+//! either cleans up there, so an operation can leave by `?` at any point.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use pi_env_link::Millis;
+use pi_env_protocol::request::{Handle, Request};
+use pi_env_protocol::{Frame, FrameType, RequestId, WireError};
+use serde::de::DeserializeOwned;
+
+use crate::call::Shared;
+use crate::requests::{Inbox, Pending, Role, Undo};
+use crate::schedule::Load;
+use crate::state::State;
+use crate::{Call, Failure, Outcome};
+
+/// How long an abort waits to learn what became of a mutation.
+pub const MUTATION_PATIENCE_MS: Millis = 1_000.0;
+
+pub struct Exchange {
+    pub id: RequestId,
+    shared: Rc<Shared>,
+    generation: u32,
+    role: Role,
+    undo: Undo,
+    inbox: Rc<RefCell<Inbox>>,
+    /// Which of its call's round trips this is.
+    round_trip: u32,
+}
+
+impl Call {
+    /// Sends at once, so it must directly follow [`Call::ready`] or a turn in a pipeline.
+    pub(crate) fn send(&self, request: &Request, payload: &[u8], load: Load) -> Outcome<Exchange> {
+        let inbox = Rc::<RefCell<Inbox>>::default();
+        let (id, size) = self.state().send(request, payload, load, Some(inbox.clone()))?;
+        self.cost.update(|mut cost| {
+            cost.bytes_sent += size as u64;
+            cost
+        });
+        Ok(self.exchange(id, Role::of(request), Undo::of(request), inbox))
+    }
+
+    /// Takes the frames of a terminal that an earlier connection opened.
+    pub(crate) fn adopt(&self, id: RequestId) -> Option<Exchange> {
+        let (role, undo, inbox) = (Role::Program, Undo::Cancel, Rc::<RefCell<Inbox>>::default());
+        let pending = &mut self.state().session.requests.pending;
+        pending.get(id.0).is_none().then(|| {
+            pending.insert(
+                id.0,
+                Pending { role, undo, inbox: Some(inbox.clone()), departure: None, end_offset: 0, env: None },
+            );
+            self.exchange(id, role, undo, inbox)
+        })
+    }
+
+    fn exchange(&self, id: RequestId, role: Role, undo: Undo, inbox: Rc<RefCell<Inbox>>) -> Exchange {
+        let (shared, generation) = (self.shared.clone(), self.generation.get());
+        Exchange { id, shared, generation, role, undo, inbox, round_trip: self.cost().round_trips + 1 }
+    }
+
+    /// One request without a payload, and its result.
+    pub(crate) async fn request(&self, request: Request, load: Load) -> Outcome<Frame> {
+        let role = Role::of(&request);
+        self.check_abort()?;
+        self.ready(role).await?;
+        self.check_abort()?;
+        if role == Role::Mutation {
+            self.set_patience(MUTATION_PATIENCE_MS);
+        }
+        self.send(&request, &[], load)?.next(self).await
+    }
+
+    pub(crate) fn lease(&self, handle: Handle, role: Role) -> Lease {
+        Lease { handle, generation: self.generation.get(), role, shared: self.shared.clone() }
+    }
+}
+
+impl Exchange {
+    /// The next event or the result.
+    pub fn next(&self, call: &Call) -> impl Future<Output = Outcome<Frame>> {
+        call.wait(|state| self.poll(call, state))
+    }
+
+    pub fn poll(&self, call: &Call, state: &State) -> Option<Outcome<Frame>> {
+        let mut inbox = self.inbox.borrow_mut();
+        let Some(frame) = inbox.frames.pop_front() else {
+            inbox.reader = Some(call.id);
+            return (state.generation != self.generation).then(|| Err(state.ending.clone()));
+        };
+        call.cost.update(|mut cost| {
+            cost.bytes_received += frame.as_bytes().len() as u64;
+            cost.round_trips = cost.round_trips.max(self.round_trip);
+            cost
+        });
+        Some(match frame.kind() {
+            Some(FrameType::Error) => parse::<WireError>(&frame).and_then(|error| Err(error.into())),
+            _ => Ok(frame),
+        })
+    }
+
+    /// The next frame, if it is here already and is such a one.
+    pub fn take_if(&self, is_wanted: impl FnOnce(&Frame) -> bool) -> Option<Frame> {
+        let frames = &mut self.inbox.borrow_mut().frames;
+        frames.front().is_some_and(is_wanted).then(|| frames.pop_front())?
+    }
+
+    /// Stops listening to a terminal, and leaves it running.
+    pub fn disown(self) {
+        let mut state = self.shared.state.borrow_mut();
+        if state.generation == self.generation {
+            state.session.requests.finish(self.id);
+        }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        let state = &mut *self.shared.state.borrow_mut();
+        if state.generation != self.generation {
+            return;
+        }
+        match (state.session.requests.abandon(self.id), self.inbox.borrow().frames.back()) {
+            (Some(Undo::Cancel), _) => state.link.write(Frame::cancel(self.id)),
+            (None, Some(unread)) if self.undo == Undo::CloseHandle => state.close_unclaimed(unread, self.role),
+            _ => {}
+        }
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(frame: &Frame) -> Outcome<T> {
+    frame.parse().map_err(|_| Failure::bad_reply())
+}
+
+/// An open handle. Nobody waits for its `close`, which saves every read and write a round trip.
+pub struct Lease {
+    pub handle: Handle,
+    pub generation: u32,
+    role: Role,
+    shared: Rc<Shared>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut state = self.shared.state.borrow_mut();
+        if state.generation == self.generation {
+            state.close_handle(self.handle, self.role);
+        }
+    }
+}

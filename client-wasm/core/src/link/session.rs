@@ -1,0 +1,61 @@
+//! The names and the streams of one session, and the ticket that lets another connection take it over.
+
+use pi_env_link::control::{ClientControl, Open, OpenMode};
+use pi_env_link::{LINK_VERSION, Millis, Stream};
+use pi_env_protocol::FrameDecoder;
+
+use crate::Host;
+
+/// Frames are taken off the stream as they come, so this only has to exceed what the scheduler asks for.
+const WINDOW_BYTES: usize = 16 * 1024 * 1024;
+const TICKET_VERSION: &str = "1";
+
+pub struct Session {
+    pub route: String,
+    id: String,
+    owner: String,
+    dials: u32,
+    pub mode: OpenMode,
+    pub grace_ms: Millis,
+    pub stream: Stream,
+    pub decoder: FrameDecoder,
+}
+
+impl Session {
+    /// The session of a ticket, or else one that the relay has yet to start.
+    pub fn new(host: &dyn Host, ticket: Option<&str>) -> Self {
+        let (route, id, mode) = match ticket.and_then(parse_ticket) {
+            Some((route, id)) => (route.into(), id.into(), OpenMode::Ticket),
+            None => (random_id(host), random_id(host), OpenMode::New),
+        };
+        let (stream, decoder) = (Stream::new(WINDOW_BYTES), FrameDecoder::default());
+        Self { route, id, owner: random_id(host), dials: 0, mode, grace_ms: 0.0, stream, decoder }
+    }
+
+    /// Whether the relay has opened it for this owner.
+    pub fn is_established(&self) -> bool {
+        self.mode == OpenMode::Resume
+    }
+
+    pub fn ticket(&self) -> Option<String> {
+        (self.mode != OpenMode::New).then(|| [TICKET_VERSION, &self.route, &self.id].join("."))
+    }
+
+    pub fn opening(&mut self, token: String, target: String, trace: Vec<(String, String)>) -> ClientControl {
+        self.dials += 1;
+        let (session, owner, received) = (self.id.clone(), self.owner.clone(), self.stream.received());
+        let (version, dial, mode) = (LINK_VERSION, self.dials, self.mode);
+        ClientControl::Open(Open { version, token, target, session, owner, dial, mode, received, trace })
+    }
+}
+
+fn parse_ticket(ticket: &str) -> Option<(&str, &str)> {
+    let is_id = |id: &str| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let (route, id) = ticket.strip_prefix(TICKET_VERSION)?.strip_prefix('.')?.split_once('.')?;
+    (is_id(route) && is_id(id)).then_some((route, id))
+}
+
+fn random_id(host: &dyn Host) -> String {
+    let bits = host.random();
+    format!("{:016x}{:016x}", (bits >> 64) as u64, bits as u64)
+}

@@ -1,0 +1,157 @@
+//! Listing folders and trees.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use pi_env_protocol::reply::{Entry, FileKind, Info, Listed, OpenedDir, Page};
+use pi_env_protocol::request::{ListFiles, Request};
+use pi_env_protocol::{code as wire_code, feature};
+
+use super::{Place, clamped, exact};
+use crate::exchange::{Lease, parse};
+use crate::path::{Text, text, wire};
+use crate::pipeline::{Pipeline, Step};
+use crate::requests::Role;
+use crate::schedule::{Direction, Load};
+use crate::{Call, CallId, Failure, Outcome, code};
+
+/// Even with the longest names, this many fit a frame of the stock daemon.
+const PAGE_ENTRIES: u64 = 1000;
+const TYPICAL_PAGE_BYTES: usize = 150 * PAGE_ENTRIES as usize;
+/// Pages that are asked for ahead, for each one received. Those past the end cost a few bytes.
+const LEAD_PER_PAGE: usize = 12;
+
+/// Entries of one folder.
+#[derive(Debug, Default, PartialEq)]
+pub struct Listing {
+    /// An entry's path is this and its name.
+    pub prefix: Text,
+    /// Names, and what they are.
+    pub entries: Vec<(String, Info)>,
+}
+
+impl Listing {
+    /// Leaves out what has vanished, and what is no file, folder or link.
+    fn add(&mut self, entries: Vec<Entry>) -> Outcome<()> {
+        for Entry { name, info, error, .. } in entries {
+            if let Some(error) = error.filter(|error| error.code != wire_code::ENOENT) {
+                return Err(Failure::from(error).at([&self.prefix[..], &text(&name)].concat()));
+            }
+            self.entries.extend(info.filter(|info| info.kind != FileKind::Other).map(|info| (name, info)));
+        }
+        Ok(())
+    }
+}
+
+struct OpenDir {
+    lease: Lease,
+    prefix: Text,
+    done: Cell<bool>,
+}
+
+async fn open(call: &Call, path: &[u16], wants_page: bool) -> Outcome<(OpenDir, Page)> {
+    let remote = call.ready(Role::Read).await?;
+    let prefetch = (wants_page && remote.hello.has(feature::PREFETCH)).then_some(PAGE_ENTRIES);
+    let OpenedDir { handle, page } =
+        parse(&call.request(Request::Opendir { path: wire(path), prefetch }, Load::Untimed).await?)?;
+    let (lease, prefix) = (call.lease(handle, Role::Read), remote.paths.entry_prefix(path));
+    Ok((OpenDir { lease, prefix, done: Cell::new(false) }, page.unwrap_or_default()))
+}
+
+/// `listDir`.
+pub async fn list_dir(call: &Call, place: &Place) -> Outcome<Listing> {
+    let (dir, Page { mut entries, mut done }) = open(call, &call.resolve(place).await?, true).await?;
+    // Pages in flight together may be filled in any order, and only POSIX sorts them afterwards.
+    let is_sorted = !call.remote().await?.hello.is_windows();
+    let mut pipeline = Pipeline::new(call, Direction::Down, Role::Read);
+    let mut in_flight = 0;
+    loop {
+        let lead = if is_sorted { entries.len() / PAGE_ENTRIES as usize * LEAD_PER_PAGE } else { 0 };
+        match pipeline.step(!done && in_flight < lead.clamp(1, 4 * LEAD_PER_PAGE)).await? {
+            Step::Turn(_) => {
+                let request = Request::Readdir { handle: dir.lease.handle, max: PAGE_ENTRIES };
+                pipeline.send(&request, &[], TYPICAL_PAGE_BYTES, Load::Page(TYPICAL_PAGE_BYTES))?;
+                in_flight += 1;
+            }
+            Step::Reply(frame, _) => {
+                let page: Page = parse(&frame)?;
+                entries.extend(page.entries);
+                done |= page.done;
+                in_flight -= 1;
+            }
+            Step::Drained => break,
+        }
+    }
+    if is_sorted {
+        entries.sort_unstable_by(|one, other| name_bytes(one).cmp(name_bytes(other)));
+    }
+    let mut listing = Listing { prefix: dir.prefix, entries: Vec::new() };
+    listing.add(entries)?;
+    Ok(listing)
+}
+
+fn name_bytes(entry: &Entry) -> &[u8] {
+    entry.raw.as_deref().unwrap_or(entry.name.as_bytes())
+}
+
+/// `openDirReader`. The reader goes by this call's id. Gives its path.
+pub async fn open_reader(call: &Call, place: &Place) -> Outcome<Text> {
+    let path = call.resolve(place).await?;
+    call.register(Rc::new(open(call, &path, false).await?.0));
+    Ok(path)
+}
+
+/// `DirReader.next`. Gives the entries, and whether they are the last.
+pub async fn next_page(call: &Call, opener: CallId, max_entries: f64) -> Outcome<(Listing, bool)> {
+    let dir = call.reader::<OpenDir>(opener)?;
+    let wanted = exact(max_entries).filter(|wanted| *wanted > 0);
+    let wanted = wanted.ok_or_else(|| Failure::invalid("`maxEntries` must be a whole number above 0"))?;
+    let mut listing = Listing { prefix: dir.prefix.clone(), entries: Vec::new() };
+    while !dir.done.get() && (listing.entries.len() as u64) < wanted {
+        call.check_generation(dir.lease.generation)?;
+        let request =
+            Request::Readdir { handle: dir.lease.handle, max: PAGE_ENTRIES.min(wanted - listing.entries.len() as u64) };
+        let page: Page = parse(&call.request(request, Load::Untimed).await?)?;
+        dir.done.set(dir.done.get() || page.done);
+        listing.add(page.entries)?;
+    }
+    Ok((listing, dir.done.get()))
+}
+
+/// The options of `listFiles`.
+#[derive(Debug, Default)]
+#[expect(missing_docs, reason = "as in Pi Durable")]
+pub struct TreeOptions {
+    pub hidden: bool,
+    pub gitignore: bool,
+    pub exclude: Vec<String>,
+    pub max_entries: Option<f64>,
+    pub max_bytes: Option<f64>,
+    pub timeout_ms: Option<f64>,
+}
+
+/// `listFiles`. Shows each relative path to `visit`, and gives whether a limit cut the list short.
+pub async fn list_files(
+    call: &Call,
+    place: &Place,
+    options: TreeOptions,
+    visit: &mut dyn FnMut(&[u8], FileKind) -> Outcome<()>,
+) -> Outcome<bool> {
+    let path = wire(&call.resolve(place).await?);
+    if !call.ready(Role::Read).await?.hello.has(feature::LIST_FILES) {
+        return Err(Failure::new(code::NOT_SUPPORTED, "this daemon is too old for `listFiles`; upgrade it"));
+    }
+    let TreeOptions { hidden, gitignore, exclude, max_entries, max_bytes, timeout_ms } = options;
+    let limits = [max_entries, max_bytes, timeout_ms];
+    if limits.iter().flatten().any(|limit| *limit < 0.0 || limit.is_nan()) {
+        return Err(Failure::invalid("the limits of `listFiles` must be numbers from 0"));
+    }
+    let [max_entries, max_bytes, timeout_ms] = limits.map(|limit| limit.map(clamped));
+    let request = ListFiles { path, hidden, gitignore, exclude, max_entries, max_bytes, timeout_ms };
+    let frame = call.request(Request::ListFiles(request), Load::Untimed).await?;
+    for (tag, path) in frame.payload().split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
+        let kinds = [FileKind::File, FileKind::Directory, FileKind::Symlink];
+        visit(path, kinds.into_iter().find(|kind| kind.record_tag() == Some(*tag)).ok_or_else(Failure::bad_reply)?)?;
+    }
+    Ok(parse::<Listed>(&frame)?.truncated)
+}

@@ -1,0 +1,151 @@
+//! Opening a file and fetching its bytes: from the prefetched snapshot if that still holds, else in pipelined pieces.
+
+use std::rc::Rc;
+
+use pi_env_protocol::reply::{Opened, Prefetched};
+use pi_env_protocol::request::{Open, OpenMode, Request};
+use pi_env_protocol::{Frame, feature};
+
+use crate::exchange::{Lease, parse};
+use crate::path::{Text, wire};
+use crate::pipeline::{Pipeline, Step};
+use crate::requests::Role;
+use crate::schedule::{Direction, Load, SMALL_BYTES};
+use crate::snapshot::Snapshot;
+use crate::{Call, Effect, Outcome};
+
+/// What Node reads at a time from a file of unknown size, and what Pi Durable's `read` tool asks for.
+pub const CHUNK_BYTES: u64 = 64 * 1024;
+
+/// Where content goes, piece by piece, so that it never piles up in the client.
+pub trait Sink {
+    /// About this many bytes will come.
+    fn expect(&mut self, _bytes: u64) -> Outcome<()> {
+        Ok(())
+    }
+
+    /// Takes the next bytes.
+    fn push(&mut self, bytes: &[u8]) -> Outcome<()>;
+
+    /// Whether it needs no more.
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+}
+
+pub struct OpenFile {
+    pub lease: Lease,
+    pub path: Text,
+    /// At the time of opening, for a regular file; otherwise 0.
+    pub size: u64,
+}
+
+/// A request that may bring a snapshot. Many at once each ask for less, or small calls would queue behind them.
+pub struct Prefetch<'a> {
+    call: &'a Call,
+    pub bytes: Option<u64>,
+    changes: u64,
+}
+
+impl<'a> Prefetch<'a> {
+    pub async fn begin(call: &'a Call, most: u64) -> Outcome<Self> {
+        let offered = call.ready(Role::Read).await?.hello.has(feature::PREFETCH);
+        let session = &mut call.state().session;
+        session.prefetches += 1;
+        let room = session.scheduler.lane(Direction::Down).first_piece_bytes() as u64;
+        let share = room.max(CHUNK_BYTES) / session.prefetches.div_ceil(2) as u64;
+        let bytes = offered.then_some(share.max(SMALL_BYTES as u64).min(most));
+        Ok(Self { call, bytes, changes: session.snapshots.changes })
+    }
+
+    pub fn keep(self, lease: &Lease, prefetched: Option<Prefetched>, frame: Frame) {
+        let state = &mut *self.call.state();
+        if let Some(prefetched) = prefetched
+            && (state.generation, state.session.snapshots.changes) == (lease.generation, self.changes)
+        {
+            if state.session.snapshots.is_empty() {
+                state.link.effects.push_back(Effect::AwaitNextTask);
+            }
+            state.session.snapshots.keep(lease.handle, Snapshot::new(prefetched, frame));
+        }
+    }
+}
+
+impl Drop for Prefetch<'_> {
+    fn drop(&mut self) {
+        let mut state = self.call.state();
+        if state.generation == self.call.generation.get() {
+            state.session.prefetches -= 1;
+        }
+    }
+}
+
+/// How a file is opened.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Opening {
+    /// Whatever it is, waiting for a FIFO's writer.
+    Anything,
+    RegularFile {
+        no_follow: bool,
+    },
+}
+
+impl OpenFile {
+    pub async fn open(call: &Call, path: Text, opening: Opening, most_prefetch: u64) -> Outcome<Self> {
+        let prefetch = Prefetch::begin(call, most_prefetch).await?;
+        let mode = (opening == Opening::Anything).then_some(OpenMode::Read);
+        let no_follow = opening == Opening::RegularFile { no_follow: true };
+        let request = Open { path: wire(&path), no_follow, mode, prefetch: prefetch.bytes };
+        let frame = call.request(Request::Open(request), Load::TimedIfLarge).await?;
+        let Opened { handle, info, stat, prefetched, .. } = parse(&frame)?;
+        let lease = call.lease(handle, Role::Read);
+        prefetch.keep(&lease, prefetched, frame);
+        let regular = info.or(stat).filter(|info| info.kind == pi_env_protocol::reply::FileKind::File);
+        Ok(Self { lease, path, size: regular.map_or(0, |info| info.size) })
+    }
+
+    /// Binds a later call to this file, and gives its snapshot if that still holds.
+    pub fn resume(&self, call: &Call) -> Outcome<Option<Rc<Snapshot>>> {
+        call.check_generation(self.lease.generation)?;
+        Ok(call.state().session.snapshots.newest(self.lease.handle))
+    }
+
+    /// Reads up to `length` bytes at `offset`, and fewer only at the end of the file.
+    pub async fn read(&self, call: &Call, mut offset: u64, length: u64, sink: &mut dyn Sink) -> Outcome<()> {
+        let end = offset.saturating_add(length);
+        sink.expect(end.min(self.size).saturating_sub(offset))?;
+        if let Some(snapshot) = self.resume(call)? {
+            let (bytes, at_end) = snapshot.read(offset, length);
+            sink.push(bytes)?;
+            offset = if at_end { end } else { offset + bytes.len() as u64 };
+        }
+        let pread = |offset, length| Request::Pread { handle: self.lease.handle, length, offset: Some(offset) };
+        if offset < end && end - offset <= SMALL_BYTES as u64 {
+            return sink.push(call.request(pread(offset, end - offset), Load::TimedIfLarge).await?.payload());
+        }
+        let mut pipeline = Pipeline::new(call, Direction::Down, Role::Read);
+        let (mut reached, mut received) = (offset, 0);
+        while !sink.is_satisfied() {
+            // One piece reaches past the known size, to find the end. If the file has grown, so does the lead.
+            let horizon = self.size.max(reached) + reached.saturating_sub(self.size).min(received);
+            match pipeline.step(offset < end && offset <= horizon).await? {
+                Step::Turn(most) => {
+                    let size = (end - offset).min(most as u64);
+                    let expected = if offset < self.size { size.min(self.size - offset) } else { size };
+                    let load = Load::Piece(Direction::Down, expected as usize);
+                    pipeline.send(&pread(offset, size), &[], size as usize, load)?;
+                    offset += size;
+                }
+                Step::Reply(frame, size) => {
+                    sink.push(frame.payload())?;
+                    if frame.payload().len() < size {
+                        break;
+                    }
+                    (reached, received) = (reached + size as u64, received + size as u64);
+                }
+                Step::Drained => break,
+            }
+        }
+        Ok(())
+    }
+}

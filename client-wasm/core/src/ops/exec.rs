@@ -1,0 +1,98 @@
+//! Running a command to its end.
+
+use std::time::Duration;
+
+use pi_env_protocol::reply::Exited;
+use pi_env_protocol::request::{Exec, Request, Spill, Window};
+use pi_env_protocol::{Frame, RequestId, code as wire_code, feature};
+
+use super::output::{Credit, PIPE_CREDIT_BYTES, follow, rank};
+use super::{Listener, Place, clamped};
+use crate::exchange::MUTATION_PATIENCE_MS;
+use crate::path::wire;
+use crate::requests::Role;
+use crate::schedule::Load;
+use crate::{Call, Failure, Outcome};
+
+/// The most that a JavaScript timer takes.
+const MAX_TIMEOUT_MS: f64 = 2_147_483_647.0;
+/// Keeps output that nobody reads off the link.
+const SHUT_WINDOW: Window = Window { max_bytes: 0, max_lines: 0, min_interval_ms: 60_000, bytes_per_second: 1 };
+
+/// The arguments of `exec`, with the settings of its env.
+#[derive(Debug, Default)]
+#[expect(missing_docs, reason = "as in Pi Durable")]
+pub struct Command {
+    /// Names the env, for [`cleanup`].
+    pub owner: u32,
+    pub script: Option<String>,
+    pub argv: Option<Vec<String>>,
+    /// An empty `path` means the env's own folder.
+    pub folder: Place,
+    pub shell_path: Option<String>,
+    pub shell_env: Vec<(String, String)>,
+    pub env: Vec<(String, String)>,
+    pub inherit_env: bool,
+    pub timeout_seconds: Option<f64>,
+    /// `afterBytes` and `afterLines`.
+    pub spill: Option<[f64; 2]>,
+    /// `maxBytes`, `maxLines`, `minIntervalMs` and `bytesPerSecond`.
+    pub window: Option<[f64; 4]>,
+    pub wants_output: bool,
+}
+
+/// `exec`.
+pub async fn exec(call: &Call, command: Command, listener: &dyn Listener) -> Outcome<Exited> {
+    call.check_abort()?;
+    let timeout = command.timeout_seconds.map(timeout).transpose()?;
+    let remote = call.ready(Role::Mutation).await?;
+    let host = call.state().host.clone();
+    let cwd = match &command.folder {
+        Place { cwd, path } if path.is_empty() => remote.paths.folder(&*host, cwd),
+        Place { cwd, path } => remote.paths.absolute(&*host, cwd, path),
+    };
+    let mut env = command.shell_env;
+    env.retain(|(name, _)| command.inherit_env && command.env.iter().all(|(own, _)| own != name));
+    env.extend(command.env);
+    let window = command.window.map(|window| {
+        let [max_bytes, max_lines, min_interval_ms, bytes_per_second] = window.map(clamped);
+        Window { max_bytes, max_lines, min_interval_ms, bytes_per_second }
+    });
+    let window = if command.wants_output { window } else { Some(SHUT_WINDOW) };
+    let credit = (window.is_none() && remote.hello.has(feature::CREDIT)).then(|| Credit::new(call, PIPE_CREDIT_BYTES));
+    let request = Request::Exec(Exec {
+        command: command.script,
+        argv: command.argv,
+        cwd: wire(&cwd),
+        env,
+        inherit_env: command.inherit_env,
+        shell_path: command.shell_path.filter(|path| !path.is_empty()),
+        timeout,
+        spill: command.spill.map(|[bytes, lines]| Spill { after_bytes: clamped(bytes), after_lines: clamped(lines) }),
+        window,
+        credit: credit.as_ref().map(Credit::granted),
+    });
+    let exchange = call.send(&request, &[], Load::Untimed)?;
+    drop(request);
+    if let Some(pending) = call.state().session.requests.pending.get(exchange.id.0) {
+        pending.env = Some(command.owner);
+    }
+    call.set_patience(MUTATION_PATIENCE_MS);
+    rank(call, follow(call, &exchange, credit, listener).await)
+}
+
+/// `cleanup`: kills the commands of one env, which then end with their exit codes.
+pub fn cleanup(call: &Call, owner: u32) {
+    let state = &mut *call.state();
+    for (id, _) in state.session.requests.pending.iter().filter(|(_, pending)| pending.env == Some(owner)) {
+        state.link.write(Frame::kill(RequestId(id)));
+    }
+}
+
+fn timeout(seconds: f64) -> Outcome<Duration> {
+    let millis = seconds * 1000.0;
+    if millis > 0.0 && millis <= MAX_TIMEOUT_MS {
+        return Ok(Duration::from_millis(millis.ceil() as u64));
+    }
+    Err(Failure::new(wire_code::TIMEOUT, "the timeout must be above 0 and at most 2147483.647 seconds"))
+}

@@ -1,0 +1,139 @@
+//! Input to a terminal or a process. Writes stand in line, and wait while too much is unanswered.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use pi_env_protocol::reply::{Foreground, InFront};
+use pi_env_protocol::request::Request;
+use pi_env_protocol::{RequestId, code as wire_code};
+
+use super::exact;
+use super::write::Source;
+use crate::exchange::{Exchange, parse};
+use crate::requests::Role;
+use crate::schedule::{Direction, Load};
+use crate::state::State;
+use crate::{Call, CallId, Failure, Outcome};
+
+const PIECE_BYTES: usize = 64 * 1024;
+const MOST_UNANSWERED_BYTES: usize = 1024 * 1024;
+/// What a request counts for at least, so that empty and tiny writes are bounded too.
+const REQUEST_BYTES: usize = 64;
+
+pub(super) struct Input {
+    target: RequestId,
+    generation: u32,
+    is_terminal: bool,
+    ended: Cell<bool>,
+    line: RefCell<VecDeque<CallId>>,
+    unanswered: RefCell<VecDeque<(Exchange, usize)>>,
+    unanswered_bytes: Cell<usize>,
+}
+
+impl Input {
+    pub fn new(target: RequestId, generation: u32, is_terminal: bool) -> Self {
+        let (ended, line, unanswered, unanswered_bytes) = Default::default();
+        Self { target, generation, is_terminal, ended, line, unanswered, unanswered_bytes }
+    }
+
+    /// Sends the waiting writers away.
+    pub fn end(&self, call: &Call) {
+        self.ended.set(true);
+        call.state().runnable.extend(self.line.borrow().iter());
+    }
+
+    fn of(call: &Call, opener: CallId) -> Outcome<Rc<Self>> {
+        let input = call.resource::<Self>(opener).ok_or_else(gone)?;
+        call.check_generation(input.generation)?;
+        Ok(input)
+    }
+
+    /// Waits until `call` heads the line and may send, and gives how much.
+    async fn room(&self, call: &Call) -> Outcome<usize> {
+        loop {
+            if let Some(room) = call.wait(|state| self.poll_room(call, state)).await? {
+                return Ok(room);
+            }
+            let answered = self.unanswered.borrow_mut().pop_front();
+            self.unanswered_bytes.update(|bytes| bytes - answered.map_or(0, |(_, size)| size));
+        }
+    }
+
+    /// `Some(Ok(None))` says that the oldest request has been answered.
+    fn poll_room(&self, call: &Call, state: &mut State) -> Option<Outcome<Option<usize>>> {
+        if self.ended.get() {
+            return Some(Err(gone()));
+        }
+        if self.line.borrow().front() != Some(&call.id) {
+            return None;
+        }
+        if let Err(failure) = call.poll_ready(state, Role::Input)? {
+            return Some(Err(failure));
+        }
+        if self.unanswered.borrow().front().is_some_and(|(oldest, _)| oldest.poll(call, state).is_some()) {
+            return Some(Ok(None));
+        }
+        let lane = state.session.scheduler.lane(Direction::Up);
+        let has_room = self.unanswered_bytes.get() < lane.window_bytes().min(MOST_UNANSWERED_BYTES);
+        has_room.then(|| Ok(Some(lane.piece_bytes().min(PIECE_BYTES))))
+    }
+
+    /// `None` closes stdin.
+    async fn send(&self, call: &Call, source: Option<&dyn Source>) -> Outcome<()> {
+        let target = self.target;
+        let request = match source {
+            None => Request::ProcessCloseStdin { target },
+            Some(_) if self.is_terminal => Request::PtyWrite { target },
+            Some(_) => Request::ProcessWrite { target },
+        };
+        let (size, mut sent) = (source.map_or(0, Source::size), 0);
+        loop {
+            let length = self.room(call).await?.min(size - sent);
+            let piece = source.map_or(Ok(Vec::new()), |source| source.read(sent, length))?;
+            let (exchange, weight) = (call.send(&request, &piece, Load::Untimed)?, length + REQUEST_BYTES);
+            self.unanswered.borrow_mut().push_back((exchange, weight));
+            self.unanswered_bytes.update(|bytes| bytes + weight);
+            sent += length;
+            if sent == size {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// `write`, or with `None` `closeStdin`. It ends when the bytes are on their way.
+pub async fn write(call: &Call, opener: CallId, source: Option<&dyn Source>) -> Outcome<()> {
+    let input = Input::of(call, opener)?;
+    input.line.borrow_mut().push_back(call.id);
+    let outcome = input.send(call, source).await;
+    let mut line = input.line.borrow_mut();
+    if let Some(place) = line.iter().position(|id| *id == call.id) {
+        line.remove(place);
+    }
+    call.state().runnable.extend(line.front());
+    outcome
+}
+
+/// `resize`. It does not stand in line, since a program that reads nothing may still redraw.
+pub async fn resize(call: &Call, opener: CallId, size: [f64; 2]) -> Outcome<()> {
+    let (target, [cols, rows]) = (Input::of(call, opener)?.target, dimensions(size)?);
+    call.request(Request::PtyResize { target, cols, rows }, Load::Timed).await.map(drop)
+}
+
+/// `foreground`.
+pub async fn foreground(call: &Call, opener: CallId) -> Outcome<Option<Foreground>> {
+    let target = Input::of(call, opener)?.target;
+    Ok(parse::<InFront>(&call.request(Request::PtyForeground { target }, Load::Timed).await?)?.foreground)
+}
+
+pub(super) fn dimensions(size: [f64; 2]) -> Outcome<[u64; 2]> {
+    match size.map(exact) {
+        [Some(cols @ 1..=4096), Some(rows @ 1..=4096)] => Ok([cols, rows]),
+        _ => Err(Failure::invalid("`cols` and `rows` must be whole numbers from 1 to 4096")),
+    }
+}
+
+fn gone() -> Failure {
+    Failure::new(wire_code::EBADF, "the program has ended")
+}

@@ -1,0 +1,170 @@
+//! Writing, appending and saving.
+
+use pi_env_link::Millis;
+use pi_env_protocol::reply::{Info, Opened, Saved, Written};
+use pi_env_protocol::request::{FileVersion, Open, Request, Save, Write};
+use pi_env_protocol::{Frame, code as wire_code, feature};
+
+use super::{FileInfo, Place};
+use crate::exchange::{Lease, MUTATION_PATIENCE_MS, parse};
+use crate::path::wire;
+use crate::pipeline::{Pipeline, Step};
+use crate::requests::Role;
+use crate::schedule::{Direction, Load, SMALL_BYTES};
+use crate::{Call, Failure, Outcome};
+
+/// Node appends this much in one system call, so that other writers cannot come between.
+const WHOLE_APPEND_BYTES: usize = 512 * 1024;
+
+/// Content that stays with the caller, and is fetched piece by piece.
+pub trait Source {
+    /// In bytes.
+    fn size(&self) -> usize;
+
+    /// A part of it.
+    fn read(&self, offset: usize, length: usize) -> Outcome<Vec<u8>>;
+
+    /// The host has taken this many bytes so far.
+    fn report(&self, _bytes: usize) {}
+}
+
+/// When `saveFile` may replace the file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Condition {
+    /// Whatever is there.
+    Always,
+    /// Only if nothing is there.
+    Absent,
+    /// Only if it is still this.
+    Version(FileVersion),
+}
+
+/// `writeFile`.
+pub async fn write_file(call: &Call, place: &Place, source: &dyn Source) -> Outcome<()> {
+    write(call, wire(&call.resolve(place).await?), false, source).await
+}
+
+/// `appendFile`.
+pub async fn append_file(call: &Call, place: &Place, source: &dyn Source) -> Outcome<()> {
+    write(call, wire(&call.resolve(place).await?), true, source).await
+}
+
+async fn write(call: &Call, path: String, append: bool, source: &dyn Source) -> Outcome<()> {
+    let mut upload = Upload { call, source, sent: 0, is_append: append };
+    let reply = upload.begin(|keep| Request::Write(Write { path, append, parents: true, keep })).await?;
+    if let Some(handle) = parse::<Written>(&reply)?.handle {
+        upload.finish(&call.lease(handle, Role::Mutation)).await?;
+    }
+    call.check_abort()
+}
+
+/// `saveFile`. Gives whether it saved, and the file that is there now.
+pub async fn save_file(
+    call: &Call,
+    place: &Place,
+    source: &dyn Source,
+    condition: Condition,
+) -> Outcome<(bool, Option<FileInfo>)> {
+    let path = call.resolve(place).await?;
+    let Saved { saved, info, .. } = if call.ready(Role::Mutation).await?.hello.has(feature::SAVE) {
+        save_atomically(call, wire(&path), source, condition).await?
+    } else {
+        save_in_place(call, wire(&path), source, condition).await?
+    };
+    Ok((saved, info.and_then(|info| call.describe(&path, info).ok())))
+}
+
+async fn save_atomically(call: &Call, path: String, source: &dyn Source, condition: Condition) -> Outcome<Saved> {
+    let if_version = if let Condition::Version(version) = condition { Some(version) } else { None };
+    let if_absent = condition == Condition::Absent;
+    let mut upload = Upload { call, source, sent: 0, is_append: false };
+    let begun: Saved = parse(&upload.begin(|keep| Request::Save(Save { path, if_absent, if_version, keep })).await?)?;
+    let Some(handle) = begun.handle else { return Ok(begun) };
+    let lease = call.lease(handle, Role::Mutation);
+    if let Err(failure) = upload.finish(&lease).await {
+        // Waited for, so that the caller finds the unfinished copy gone.
+        if call.ready(Role::Read).await.is_ok() {
+            call.send(&Request::Close { handle }, &[], Load::Untimed)?.next(call).await.ok();
+        }
+        return Err(failure);
+    }
+    parse(&call.request(Request::SaveCommit { handle }, Load::Untimed).await?)
+}
+
+/// A stock daemon cannot set a mode, so a copy could not stand in for the file.
+async fn save_in_place(call: &Call, path: String, source: &dyn Source, condition: Condition) -> Outcome<Saved> {
+    if condition != Condition::Always {
+        let info = behind_links(call, &path).await?;
+        let found = info.as_ref().map(|info| FileVersion::new(info.size, info.mtime_ms()));
+        if condition != found.map_or(Condition::Absent, Condition::Version) {
+            return Ok(Saved { saved: false, info, handle: None });
+        }
+    }
+    write(call, path.clone(), false, source).await?;
+    Ok(Saved { saved: true, info: behind_links(call, &path).await.unwrap_or(None), handle: None })
+}
+
+async fn behind_links(call: &Call, path: &str) -> Outcome<Option<Info>> {
+    match call.request(Request::Open(Open { path: path.into(), ..Open::default() }), Load::Timed).await {
+        Err(failure) if failure.code == wire_code::ENOENT => Ok(None),
+        reply => {
+            let Opened { handle, info, .. } = parse(&reply?)?;
+            drop(call.lease(handle, Role::Read));
+            Ok(info)
+        }
+    }
+}
+
+struct Upload<'a> {
+    call: &'a Call,
+    source: &'a dyn Source,
+    sent: usize,
+    /// Node never stops an append half way.
+    is_append: bool,
+}
+
+impl Upload<'_> {
+    /// Sends the first piece in the request that `opening` makes, which keeps a handle if more is to follow.
+    async fn begin(&mut self, opening: impl FnOnce(bool) -> Request) -> Outcome<Frame> {
+        let (call, size) = (self.call, self.source.size());
+        let mut load = Load::Untimed;
+        if size <= SMALL_BYTES {
+            call.ready(Role::Mutation).await?;
+            self.sent = size;
+        } else {
+            Pipeline::new(call, Direction::Up, Role::Mutation).step(true).await?;
+            let room = call.state().session.scheduler.lane(Direction::Up).first_piece_bytes();
+            self.sent = if self.is_append && size <= WHOLE_APPEND_BYTES { size } else { size.min(room) };
+            load = Load::Piece(Direction::Up, self.sent);
+        }
+        call.check_abort()?;
+        let keep = self.sent < size;
+        call.set_patience(if self.is_append && keep { Millis::INFINITY } else { MUTATION_PATIENCE_MS });
+        let exchange = call.send(&opening(keep), &self.source.read(0, self.sent)?, load)?;
+        let reply = exchange.next(call).await?;
+        self.source.report(self.sent);
+        Ok(reply)
+    }
+
+    async fn finish(&mut self, lease: &Lease) -> Outcome<()> {
+        let mut pipeline = Pipeline::new(self.call, Direction::Up, Role::Mutation);
+        let (size, mut written) = (self.source.size(), self.sent);
+        while written < size {
+            let stops = self.call.is_aborted() && !self.is_append;
+            match pipeline.step(self.sent < size && !stops).await? {
+                Step::Turn(most) => {
+                    let length = most.min(size - self.sent);
+                    let (piece, load) = (self.source.read(self.sent, length)?, Load::Piece(Direction::Up, length));
+                    pipeline.send(&Request::WriteChunk { handle: lease.handle }, &piece, length, load)?;
+                    self.sent += length;
+                }
+                Step::Reply(_, length) => {
+                    written += length;
+                    self.source.report(written);
+                }
+                Step::Drained => return Err(Failure::aborted()),
+            }
+        }
+        Ok(())
+    }
+}

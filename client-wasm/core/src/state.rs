@@ -1,0 +1,236 @@
+//! What the calls of one connection share: the link, the session's requests, and who is to be woken.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use pi_env_link::control::{HostKeys, Opened};
+use pi_env_link::{FIRST_RELAY_REQUEST_ID, Millis};
+use pi_env_protocol::reply::{Hello, Written};
+use pi_env_protocol::request::{Handle, Request};
+use pi_env_protocol::{Frame, FrameType, PROTOCOL_VERSION, RequestId};
+
+use crate::link::{Event, Link};
+use crate::path::Paths;
+use crate::requests::{Inbox, Pending, Requests, Role, Undo};
+use crate::schedule::{Direction, Load, Scheduler};
+use crate::snapshot::Snapshots;
+use crate::{CallId, Failure, Host, Outcome, Stats, code};
+
+/// The daemon at the other end.
+pub struct Remote {
+    pub hello: Hello,
+    /// As the daemon wrote it, with any fields that we do not know.
+    pub hello_json: String,
+    pub paths: Paths,
+}
+
+/// What ends with a session.
+#[derive(Default)]
+pub struct Session {
+    pub requests: Requests,
+    pub scheduler: Scheduler,
+    pub snapshots: Snapshots,
+    /// Requests in flight that asked for a prefetch.
+    pub prefetches: usize,
+    next_id: u32,
+    probed_at: Millis,
+}
+
+pub struct State {
+    pub host: Rc<dyn Host>,
+    pub now: Millis,
+    pub link: Link,
+    pub session: Session,
+    /// Of the latest session. Paths go on resolving when that has ended.
+    pub remote: Option<Rc<Remote>>,
+    /// Counts ended sessions and failed opens. A call, request or handle belongs to one generation.
+    pub generation: u32,
+    /// Why the last generation ended.
+    pub ending: Failure,
+    pub host_keys: Option<HostKeys>,
+    pub runnable: VecDeque<CallId>,
+    /// Calls that wait for the link to open, pause or end.
+    pub link_watchers: Vec<CallId>,
+    /// Calls that wait for stray mutations to end.
+    pub held_back: Vec<CallId>,
+    pub alarms: Vec<(Millis, CallId)>,
+    /// Its byte counts grow by those of `counted`, which a new session starts again.
+    pub stats: Stats,
+    counted: [u64; 2],
+}
+
+impl State {
+    pub fn new(host: Rc<dyn Host>, link: Link) -> Self {
+        Self {
+            host,
+            now: 0.0,
+            link,
+            session: Session::default(),
+            remote: None,
+            generation: 0,
+            ending: Link::closed(),
+            host_keys: None,
+            runnable: VecDeque::new(),
+            link_watchers: Vec::new(),
+            held_back: Vec::new(),
+            alarms: Vec::new(),
+            stats: Stats::default(),
+            counted: [0; 2],
+        }
+    }
+
+    pub fn call_waits(&self) -> bool {
+        !self.held_back.is_empty() || self.session.requests.has_caller_waiting()
+    }
+
+    pub fn wake_at(&mut self, time: Millis, call: CallId) {
+        if !self.alarms.contains(&(time, call)) {
+            self.alarms.push((time, call));
+        }
+    }
+
+    /// Puts a request on the stream. Its frames go to `inbox`.
+    pub fn send(
+        &mut self,
+        request: &Request,
+        payload: &[u8],
+        load: Load,
+        inbox: Option<Rc<RefCell<Inbox>>>,
+    ) -> Outcome<(RequestId, usize)> {
+        let Session { requests, scheduler, snapshots, next_id, .. } = &mut self.session;
+        let (id, role) = (RequestId(*next_id), Role::of(request));
+        let frame = Frame::new(FrameType::Request, id, request, payload).map_err(|_| {
+            Failure::new(code::TOO_LARGE, "the request is larger than 16 MiB; pass large data in a file")
+        })?;
+        *next_id += 1;
+        if !matches!(role, Role::Read | Role::Watch) {
+            snapshots.note_change();
+        }
+        let size = frame.as_bytes().len();
+        self.link.write(frame);
+        let (departure, end_offset) = (Some(scheduler.depart(self.now, id, load)), self.link.stream().written());
+        requests
+            .pending
+            .insert(id.0, Pending { role, undo: Undo::of(request), inbox, departure, end_offset, env: None });
+        Ok((id, size))
+    }
+
+    /// Sends a small request whose reply nobody needs.
+    pub fn tell(&mut self, request: &Request, load: Load) -> Option<RequestId> {
+        self.send(request, &[], load, None).ok().map(|(id, _)| id)
+    }
+
+    /// Later mutations wait for a written file to be closed: a program cannot be run while it is open for writing.
+    pub fn close_handle(&mut self, handle: Handle, role: Role) {
+        if let Some(id) = self.tell(&Request::Close { handle }, Load::Untimed)
+            && let Some(pending) = self.session.requests.pending.get(id.0)
+        {
+            pending.role = role;
+            self.session.requests.abandon(id);
+        }
+    }
+
+    /// Times a round trip to the daemon, unless that was done in the last `interval`. Gives when it may be done again.
+    pub fn probe(&mut self, interval: Millis) -> Millis {
+        if self.now >= self.session.probed_at + interval {
+            self.session.probed_at = self.now;
+            self.tell(&Request::Hello { protocol: PROTOCOL_VERSION }, Load::Timed);
+        }
+        self.session.probed_at + interval
+    }
+
+    /// Takes in what the link has to tell. Call it after every input.
+    pub fn absorb(&mut self) {
+        self.observe_traffic();
+        while let Some(event) = self.link.events.pop_front() {
+            if !matches!(event, Event::Frame(_)) {
+                self.runnable.extend(self.link_watchers.drain(..));
+            }
+            match event {
+                Event::Frame(frame) => self.deliver(frame),
+                Event::Started(opened) => self.start(&opened),
+                Event::Paused => {}
+                Event::Resumed => {
+                    self.stats.reconnects += 1;
+                    self.session.scheduler.resumed(self.now);
+                }
+                Event::HostKeys(keys) => self.host_keys = Some(keys),
+                Event::Ended(failure) => self.end(failure),
+            }
+        }
+        self.runnable.extend(self.session.scheduler.due().filter(|_| self.link.is_open()));
+        self.session.requests.age_strays(self.now, self.link.stream().acknowledged());
+        if !self.session.requests.has_strays() {
+            self.runnable.extend(self.held_back.drain(..));
+        }
+    }
+
+    pub fn observe_traffic(&mut self) {
+        let stream = self.link.stream();
+        self.session.scheduler.observe(stream);
+        let [sent, received] = [stream.traffic_out().wire_bytes, stream.traffic_in().wire_bytes];
+        self.stats.bytes_sent += sent.saturating_sub(self.counted[0]);
+        self.stats.bytes_received += received.saturating_sub(self.counted[1]);
+        self.counted = [sent, received];
+    }
+
+    fn start(&mut self, opened: &Opened) {
+        let hello_json = opened.hello.get();
+        match serde_json::from_slice::<Hello>(hello_json.as_bytes()) {
+            Ok(hello) if hello.protocol == PROTOCOL_VERSION => {
+                let paths = Paths::new(&hello);
+                self.remote = Some(Rc::new(Remote { hello, hello_json: hello_json.into(), paths }));
+                self.session.next_id = opened.first_request_id.max(1);
+                self.probe(Millis::NEG_INFINITY);
+            }
+            _ => self.link.abandon(&Failure::bad_reply().message),
+        }
+    }
+
+    fn end(&mut self, failure: Failure) {
+        self.generation += 1;
+        self.ending = failure;
+        let mut session = std::mem::take(&mut self.session);
+        for direction in [Direction::Up, Direction::Down] {
+            self.runnable.append(&mut session.scheduler.lane(direction).waiting);
+        }
+        let readers =
+            session.requests.pending.iter().filter_map(|(_, pending)| pending.inbox.as_ref()?.borrow().reader);
+        self.runnable.extend(readers);
+    }
+
+    fn deliver(&mut self, frame: Frame) {
+        let Some(kind @ (FrameType::Result | FrameType::Error | FrameType::Event)) = frame.kind() else { return };
+        let Session { requests, scheduler, snapshots, .. } = &mut self.session;
+        let id = frame.id();
+        let Some(pending) = requests.pending.get(id.0) else { return snapshots.note_change() };
+        let (role, undo, inbox) = (pending.role, pending.undo, pending.inbox.clone());
+        if role != Role::Read {
+            snapshots.note_change();
+        }
+        if kind != FrameType::Event
+            && let Some(Pending { departure: Some(departure), .. }) = requests.finish(id)
+        {
+            scheduler.arrive(self.now, id, departure, frame.as_bytes().len());
+        }
+        match inbox {
+            Some(inbox) => {
+                let mut inbox = inbox.borrow_mut();
+                inbox.frames.push_back(frame);
+                self.runnable.extend(inbox.reader.take());
+            }
+            None if undo == Undo::CloseHandle => self.close_unclaimed(&frame, role),
+            None => {}
+        }
+        if self.session.next_id >= FIRST_RELAY_REQUEST_ID - 0x10_0000 {
+            self.link.abandon("the session has used up its two billion request ids; the next call opens a new one");
+        }
+    }
+
+    pub fn close_unclaimed(&mut self, reply: &Frame, role: Role) {
+        if let Ok(Written { handle: Some(handle) }) = reply.parse() {
+            self.close_handle(handle, role);
+        }
+    }
+}

@@ -1,0 +1,237 @@
+import type { Context } from "@earendil-works/chord/context";
+import type {
+  BinaryReader,
+  DirReader,
+  ExecutionEnv,
+  ExecutionError,
+  FileChange,
+  FileError,
+  FileInfo,
+  FileKind,
+  FileListEntry,
+  FileListing,
+  FileWatcher,
+  ListFilesOptions,
+  Result,
+  ShellExecOptions,
+  ShellExecResult,
+  TextLineReader,
+  WatchTarget,
+} from "@earendil-works/pi-durable/env";
+import type { Receiver } from "./caller.js";
+import type { Channel } from "./channel.js";
+import type { Connection } from "./connection.js";
+import { ByteCollector, decode, EntryCollector, encode, variables } from "./content.js";
+import { exec } from "./exec.js";
+import { fileCall, same } from "./file-call.js";
+import type { Results } from "./operations.js";
+import { binaryReader, dirReader, type Opened, textLineReader } from "./readers.js";
+import type { Operation } from "./telemetry.js";
+import { watch } from "./watcher.js";
+
+export interface RemoteExecutionEnvOptions {
+  connection: Connection;
+  /** The file namespace: give every env on one host the same id. */
+  id: string;
+  /** May be `~` or relative to the remote home. */
+  cwd: string;
+  shellPath?: string | undefined;
+  shellEnv?: Readonly<Record<string, string | undefined>> | undefined;
+  watch?: { mode?: "native" | "polling"; pollIntervalMs?: number; maxDirectories?: number } | undefined;
+}
+
+export interface SaveOptions {
+  /** Save only if the file is still this one, from a reader's `info()` or the last save; with `null`, only if it is absent. */
+  ifUnchanged?: FileInfo | null | undefined;
+  /** Told how many bytes the host has so far. */
+  onProgress?: ((sentBytes: number) => void) | undefined;
+}
+
+export interface SaveResult {
+  /** False if `ifUnchanged` no longer held. */
+  saved: boolean;
+  /** The file that is there now, if any. */
+  info?: FileInfo;
+}
+
+type FileResult<T> = Promise<Result<T, FileError>>;
+
+let envs = 0;
+
+/** Pi Durable's `ExecutionEnv` on a connection's host, with the results that `NodeExecutionEnv` would give there. */
+export class RemoteExecutionEnv implements ExecutionEnv {
+  readonly id: string;
+  cwd: string;
+  readonly #channel: Channel;
+  readonly #options: RemoteExecutionEnvOptions;
+  /** Tells this env's commands from those of others on the connection. */
+  readonly #owner = ++envs;
+
+  constructor(options: RemoteExecutionEnvOptions) {
+    this.id = options.id;
+    this.cwd = options.cwd;
+    this.#channel = options.connection.channel();
+    this.#options = { ...options };
+  }
+
+  absolutePath(path: string, context: Context): FileResult<string> {
+    return this.#onPath("absolutePath", { path }, context, same);
+  }
+
+  joinPath(parts: string[], context: Context): FileResult<string> {
+    return fileCall(this.#channel, "joinPath", context, { args: { parts }, finish: same });
+  }
+
+  canonicalPath(path: string, context: Context): FileResult<string> {
+    return this.#onPath("canonicalPath", { path }, context, same);
+  }
+
+  exists(path: string, context: Context): FileResult<boolean> {
+    return this.#onPath("exists", { path }, context, same);
+  }
+
+  fileInfo(path: string, context: Context): FileResult<FileInfo> {
+    return this.#onPath("fileInfo", { path }, context, same);
+  }
+
+  readTextFile(path: string, context: Context): FileResult<string> {
+    const content = new ByteCollector();
+    return this.#onPath("readTextFile", { path }, context, () => decode(content.finish()), content);
+  }
+
+  readBinaryFile(path: string, context: Context): FileResult<Uint8Array> {
+    const content = new ByteCollector();
+    return this.#onPath("readBinaryFile", { path }, context, () => content.finish(), content);
+  }
+
+  readTextLines(path: string, options: { maxLines?: number } | undefined, context: Context): FileResult<string[]> {
+    const lines: string[] = [];
+    return this.#onPath("readTextLines", { path, options }, context, () => lines, {
+      bytes: (line) => void lines.push(decode(line)),
+    });
+  }
+
+  openTextLineReader(path: string, context: Context): FileResult<TextLineReader> {
+    return this.#open("openTextLineReader", { path }, context, textLineReader);
+  }
+
+  openBinaryReader(
+    path: string,
+    options: { noFollow?: boolean } | undefined,
+    context: Context,
+  ): FileResult<BinaryReader> {
+    return this.#open("openBinaryReader", { path, options }, context, binaryReader);
+  }
+
+  openDirReader(path: string, context: Context): FileResult<DirReader> {
+    return this.#open("openDirReader", { path }, context, dirReader);
+  }
+
+  listDir(path: string, context: Context): FileResult<FileInfo[]> {
+    const entries = new EntryCollector();
+    return this.#onPath("listDir", { path }, context, ({ prefix }) => entries.finish(prefix), entries);
+  }
+
+  listFiles(path: string, options: ListFilesOptions | undefined, context: Context): FileResult<FileListing> {
+    const entries: FileListEntry[] = [];
+    const bytes = (path: Uint8Array, kind: FileKind): void => void entries.push({ path: decode(path), kind });
+    return this.#onPath("listFiles", { path, options }, context, (truncated) => ({ entries, truncated }), { bytes });
+  }
+
+  writeFile(path: string, content: string | Uint8Array, context: Context): FileResult<void> {
+    return this.#onPath("writeFile", { path, content: encode(content) }, context, same);
+  }
+
+  appendFile(path: string, content: string | Uint8Array, context: Context): FileResult<void> {
+    return this.#onPath("appendFile", { path, content: encode(content) }, context, same);
+  }
+
+  /** Replaces the file wholly or not at all, and keeps its mode and any symlink to it. */
+  saveFile(
+    path: string,
+    content: string | Uint8Array,
+    options: SaveOptions | undefined,
+    context: Context,
+  ): FileResult<SaveResult> {
+    const notify = (sentBytes: number): void => options?.onProgress?.(sentBytes);
+    return this.#onPath("saveFile", { path, content: encode(content), options }, context, same, { notify });
+  }
+
+  truncateFile(path: string, size: number, context: Context): FileResult<void> {
+    return this.#onPath("truncateFile", { path, size }, context, same);
+  }
+
+  flushFile(path: string, context: Context): FileResult<void> {
+    return this.#onPath("flushFile", { path }, context, same);
+  }
+
+  renameFile(sourcePath: string, destinationPath: string, context: Context): FileResult<void> {
+    return this.#onPath("renameFile", { path: sourcePath, to: destinationPath }, context, same);
+  }
+
+  createDir(path: string, options: { recursive?: boolean } | undefined, context: Context): FileResult<void> {
+    return this.#onPath("createDir", { path, options }, context, same);
+  }
+
+  remove(
+    path: string,
+    options: { recursive?: boolean; force?: boolean } | undefined,
+    context: Context,
+  ): FileResult<void> {
+    return this.#onPath("remove", { path, options }, context, same);
+  }
+
+  createTempDir(prefix: string | undefined, context: Context): FileResult<string> {
+    return fileCall(this.#channel, "createTempDir", context, { args: { options: { prefix } }, finish: same });
+  }
+
+  createTempFile(options: { prefix?: string; suffix?: string } | undefined, context: Context): FileResult<string> {
+    return fileCall(this.#channel, "createTempFile", context, { args: { options }, finish: same });
+  }
+
+  watch(
+    targets: readonly WatchTarget[],
+    onChange: (change: FileChange) => void,
+    context: Context,
+  ): FileResult<FileWatcher> {
+    return watch(this.#channel, { cwd: this.cwd, targets, options: this.#options.watch }, onChange, context);
+  }
+
+  exec(
+    command: string | readonly string[],
+    options: ShellExecOptions | undefined,
+    context: Context,
+  ): Promise<Result<ShellExecResult, ExecutionError>> {
+    const { shellPath, shellEnv } = this.#options;
+    const shell = { owner: this.#owner, cwd: this.cwd, shellPath, shellEnv: variables(shellEnv) };
+    return exec(
+      this.#channel,
+      { ...shell, command, options, env: variables(options?.env) },
+      options?.onOutput,
+      context,
+    );
+  }
+
+  async cleanup(context: Context): Promise<void> {
+    await fileCall(this.#channel, "cleanup", context, { args: { owner: this.#owner }, finish: same });
+  }
+
+  #onPath<N extends Operation, T>(
+    name: N,
+    args: object,
+    context: Context,
+    finish: (value: Results[N], id: number) => T,
+    receiver?: Receiver,
+  ): FileResult<T> {
+    return fileCall(this.#channel, name, context, { args: { ...args, cwd: this.cwd, onPath: true }, receiver, finish });
+  }
+
+  #open<T>(
+    name: Operation & `open${string}`,
+    args: object,
+    context: Context,
+    reader: (opened: Opened) => T,
+  ): FileResult<T> {
+    return this.#onPath(name, args, context, (path, opener) => reader({ channel: this.#channel, opener, path }));
+  }
+}

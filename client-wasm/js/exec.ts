@@ -1,0 +1,42 @@
+/** A call of the core as Pi Durable's `exec`: traced, and with an `ExecutionError` for a failure. */
+import type { Context } from "@earendil-works/chord/context";
+import {
+  ExecutionError,
+  type ExecutionErrorCode,
+  err,
+  type Result,
+  type ShellExecOptions,
+  type ShellExecResult,
+  type ShellOutputInfo,
+  toError,
+} from "@earendil-works/pi-durable/env";
+import type { Channel } from "./channel.js";
+import { decode } from "./content.js";
+import { traceCall } from "./telemetry.js";
+
+export function exec(
+  channel: Channel,
+  args: object,
+  onOutput: ShellExecOptions["onOutput"],
+  context: Context,
+): Promise<Result<ShellExecResult, ExecutionError>> {
+  return traceCall("exec", context, async (observer) => {
+    let thrown: Error | undefined;
+    const bytes = (bytes: Uint8Array, info: ShellOutputInfo): void => {
+      try {
+        onOutput?.(decode(bytes), context, info);
+      } catch (error) {
+        channel.abort(running.id, true);
+        thrown = toError(error);
+      }
+    };
+    const running = channel.start("exec", args, { signal: context.abortSignal, receiver: { bytes }, observer });
+    const settled = await running.settled;
+    if (settled.ok) return settled;
+    const cause = thrown ?? settled.error;
+    const error = new ExecutionError(settled.code as ExecutionErrorCode, cause.message, cause);
+    const { spillPath } = settled.error.fields;
+    if (typeof spillPath === "string") error.spillPath = spillPath;
+    return err(error);
+  });
+}

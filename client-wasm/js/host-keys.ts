@@ -1,0 +1,39 @@
+/** The target's host key, in the relay's own file. These need the `trust` grant, and reject with a `RemoteError`. */
+import { orThrow } from "./caller.js";
+import { Channel } from "./channel.js";
+import type { Connection } from "./connection.js";
+
+export interface HostKeyScan {
+  /** For `acceptHostKey`. */
+  lines: string[];
+  /** To compare with the host's own, by another channel. */
+  fingerprints: string[];
+}
+
+/** Fetches the key, and trusts nothing. */
+export function scanHostKey(connection: Connection): Promise<HostKeyScan> {
+  return errand(connection, "scanHostKey", {});
+}
+
+/** Trusts the lines of a scan. A key that has changed must be forgotten first. */
+export async function acceptHostKey(connection: Connection, lines: readonly string[]): Promise<void> {
+  await errand(connection, "acceptHostKey", { lines });
+}
+
+export async function forgetHostKey(connection: Connection): Promise<void> {
+  await errand(connection, "forgetHostKey", {});
+}
+
+/** Runs on a socket of its own, so the connection's session and state are not touched. */
+async function errand(connection: Connection, name: `${"scan" | "accept" | "forget"}HostKey`, args: object) {
+  const channel = new Channel({ ...connection.channel().options, resume: undefined });
+  const followClose = (): void => void (connection.state.status === "closed" && channel.close());
+  const unsubscribe = connection.onStateChange(followClose);
+  followClose();
+  try {
+    return await orThrow(channel.start(name, args).settled);
+  } finally {
+    unsubscribe();
+    await channel.close();
+  }
+}

@@ -1,0 +1,19 @@
+/** The public surface of pi-env-web. `docs/api.md` describes it. */
+export { type Connection, connect, type HostInfo, nodePlatform } from "./connection.js";
+export { RemoteExecutionEnv, type RemoteExecutionEnvOptions, type SaveOptions, type SaveResult } from "./env.js";
+export { isConnectionLost, RemoteError } from "./errors.js";
+export { acceptHostKey, forgetHostKey, type HostKeyScan, scanHostKey } from "./host-keys.js";
+export type { ConnectionState, ConnectionStats, ConnectOptions, SocketLike } from "./options.js";
+export {
+  attachTerminal,
+  type KeptTerminal,
+  listTerminals,
+  openProcess,
+  openTerminal,
+  type ProcessOptions,
+  type RemoteProcess,
+  type RemoteTerminal,
+  type TerminalForeground,
+  type TerminalOptions,
+} from "./programs.js";
+export { envTelemetrySchema } from "./telemetry.js";
