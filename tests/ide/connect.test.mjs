@@ -1,0 +1,140 @@
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { isAlive, RELAY, ROOT, start, startSite, tempDir } from "../support/index.mjs";
+import { becomes, Ide, useStage, writeFiles } from "./ide.mjs";
+
+/** A static host, with the IDE under /dist/. */
+const site = await startSite({ root: join(ROOT, "www") });
+after(() => site.stop());
+
+const stage = useStage({ relay: { settings: { origins: [site.url] } } });
+const storage = (ide, area) => ide.page.evaluate((name) => JSON.stringify(globalThis[name]), area);
+
+test("the link that `up` prints opens the folder where it was run, and its secret moves to sessionStorage", async (t) => {
+  const folder = tempDir("up");
+  writeFiles(folder, { "a & b/here.txt": "" });
+  const home = tempDir("home");
+  const env = { HOME: home, XDG_STATE_HOME: home, XDG_DATA_HOME: home };
+  const up = start(RELAY, ["up", "--port", "0"], { cwd: join(folder, "a & b"), env });
+  t.after(() => up.stop());
+  const [link, token] = await up.waitForOutput(/http:\S+#\S*token=([^&\s]+)\S*(?=\s)/);
+
+  const ide = await stage.visitor(t);
+  await ide.page.goto(link);
+  await becomes(ide.rows, ["here.txt"]);
+  assert.equal(ide.page.url(), link.split("#")[0]);
+  assert.ok((await storage(ide, "sessionStorage")).includes(token));
+  assert.ok(!(await storage(ide, "localStorage")).includes(token));
+  await ide.reload();
+  await becomes(() => ide.page.getByTitle("Round trip").innerText(), /\d ms$|\d s$/);
+});
+
+test("as static files on another origin and under a path, the form explains each mistake and then connects", async (t) => {
+  const { chain } = stage;
+  const root = stage.folder({ "a.txt": "text" });
+  const ide = await stage.visitor(t);
+  const { page } = ide;
+  await page.goto(`${site.url}/dist/`);
+  const attempt = async (fields, message) => {
+    for (const [label, value] of Object.entries(fields)) await page.getByLabel(label).fill(value);
+    await ide.press("Connect");
+    if (message) await becomes(() => page.getByRole("alert").innerText(), message);
+  };
+  await attempt({ Relay: site.url, Token: chain.token }, /reach/i);
+  assert.equal(await page.getByLabel("Target").inputValue(), "ssh");
+  await attempt({ Relay: chain.proxy.httpUrl, Token: "wrong" }, /token/i);
+  await attempt(
+    { Token: chain.token, Folder: `${root}/missing` },
+    /Cannot open the folder .*missing\. It does not exist/,
+  );
+  await attempt({ Folder: `${root}/a.txt` }, /is a file/);
+  await attempt({ Folder: root });
+  await ide.openFile("a.txt");
+  await ide.prompt();
+});
+
+test("an unknown host key is shown, and nothing logs in before the user trusts it", async (t) => {
+  const { relay, sshd } = stage.chain;
+  await relay.cli("trust", "ssh", "--forget");
+  const logins = sshd.logins();
+  const ide = await stage.visitor(t);
+  await ide.page.goto(stage.link(stage.folder()));
+  await becomes(() => ide.page.getByRole("alert").innerText(), /pi-env-relay trust/);
+
+  await ide.page.getByLabel("Token").fill(await relay.token({ allow: "read,trust" }));
+  await ide.press("Connect");
+  await ide.sees(sshd.fingerprint);
+  await ide.press("Cancel");
+  await ide.press("Connect");
+  await ide.sees(sshd.fingerprint);
+  assert.equal(sshd.logins(), logins);
+  await ide.press("Trust and connect");
+  await ide.connected();
+});
+
+test("a link that names another relay is not given this tab's token", async (t) => {
+  const ide = await stage.open(t, stage.folder());
+  await ide.page.goto(`${stage.chain.proxy.httpUrl}/#${new URLSearchParams({ url: site.url, target: "ssh" })}`);
+  await becomes(() => ide.page.getByLabel("Relay").inputValue(), site.url);
+  assert.equal(await ide.page.getByLabel("Token").inputValue(), "");
+});
+
+test("a duplicated tab gets a session of its own, and leaves the first alone", async (t) => {
+  const first = await stage.open(t, stage.folder());
+  await first.run("mine=first; echo set");
+  const [copy] = await Promise.all([
+    first.page.waitForEvent("popup"),
+    first.page.evaluate(() => void open(location.href)),
+  ]);
+  const second = new Ide(copy);
+  await second.run('echo "[$mine]"');
+  await becomes(second.screen, /\n\[\]\n/);
+  await first.run('echo "[$mine]"');
+  await becomes(first.screen, /\n\[first\]\n/);
+});
+
+test("when the token is revoked the page says so, and a new one brings back the unsaved text", async (t) => {
+  const { relay } = stage.chain;
+  const token = await relay.token({ subject: "leaver" });
+  const ide = await stage.open(t, stage.folder({ "a.txt": "a" }), { link: { token } });
+  await ide.openFile("a.txt");
+  await ide.type("!");
+  await relay.cli("revoke", "leaver");
+  await ide.sees(/revoked.*Unsaved text is kept/);
+  await ide.press("Enter a new token");
+  await ide.page.getByLabel("Token").fill(stage.chain.token);
+  await ide.press("Connect");
+  await becomes(ide.text, "a!");
+});
+
+test("the Calls view puts a slow call down to round trips, or to data", async (t) => {
+  const large = randomBytes(800_000)
+    .toString("base64")
+    .replace(/.{100}/g, "$&\n");
+  const ide = await stage.open(t, stage.folder({ "small.txt": "a", "large.txt": large }));
+  const action = (title) =>
+    ide.page.getByRole("list", { name: "Recent calls" }).getByRole("listitem").filter({ hasText: title });
+  await ide.press("Calls");
+  stage.chain.proxy.shape({ bytesPerSecond: 400_000 });
+  await ide.row("large.txt").click();
+  await becomes(() => action("Open large.txt").innerText(), /moved [\d.]+ MiB[^]*openBinaryReader[^]*reader\.read/);
+
+  stage.chain.proxy.shape({ delayMs: 400 });
+  await ide.reload();
+  await ide.row("small.txt").click();
+  await becomes(() => action("Open small.txt").innerText(), /round trips of \d+ ms[^]*openBinaryReader\s+1 trip/);
+});
+
+test("Disconnect ends the session and forgets the token", async (t) => {
+  const ide = await stage.open(t, stage.folder());
+  await ide.run("echo pid $$");
+  await becomes(ide.screen, /pid \d+/);
+  const pid = Number((await ide.screen()).match(/pid (\d+)/)[1]);
+  await ide.command("Disconnect");
+  await ide.press("Disconnect", ide.dialog);
+  await ide.button("Connect").waitFor();
+  assert.ok(!(await storage(ide, "sessionStorage")).includes(stage.chain.token));
+  await becomes(() => isAlive(pid), false);
+});

@@ -1,0 +1,167 @@
+/** The transcript, with the answer and the tool calls that are under way. */
+import type { AssistantMessage, Message, ToolResultMessage } from "@earendil-works/pi-ai";
+import {
+  CompactionEntry,
+  type EntryRecord,
+  ResetEntry,
+  type RunFailure,
+  type ToolSlot,
+} from "@earendil-works/pi-durable";
+import { useSignal } from "@preact/signals";
+import { Sparkles } from "lucide-preact";
+import { useEffect, useRef } from "preact/hooks";
+import { Button, Empty, Notice, Spinner } from "../ui/controls.tsx";
+import type { Agent } from "./agent.ts";
+import { Markdown } from "./markdown.tsx";
+import { settings } from "./settings.ts";
+import { ToolCallView, textOf } from "./tool-call.tsx";
+
+/** Closer to the end than this, the view follows new text. */
+const FOLLOW_PX = 48;
+
+export function ConversationView({ agent }: { agent: Agent }) {
+  const items = agent.view.value?.items ?? [];
+  const { run, generation, tools, runFailure } = agent.live.value;
+  const lastReset = items.findLastIndex((item) => item.kind === "entry" && ResetEntry.is(item.entry));
+  const resetKey = items[lastReset]?.kind === "entry" ? items[lastReset].entry.id : undefined;
+  const shownBefore = useSignal<typeof resetKey>();
+  const folded = resetKey !== undefined && shownBefore.value !== resetKey;
+  const shown = folded ? items.slice(lastReset + 1) : items;
+  const entries = shown.flatMap((item) => (item.kind === "entry" ? [item.entry] : []));
+  const results = resultsByAnswer(entries);
+  const lastAnswer = entries.findLast((entry) => entry.model?.[0]?.role === "assistant");
+  const scroller = useFollowing(entries.findLast((entry) => entry.model?.[0]?.role === "user")?.id);
+
+  const unfold = () => {
+    shownBefore.value = resetKey;
+  };
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it.
+    <div ref={scroller} class="scroll" role="log" aria-label="Conversation" aria-busy={run !== undefined} tabIndex={0}>
+      <div class="conversation">
+        {folded && <Button onClick={unfold}>Show earlier conversations</Button>}
+        {entries.length === 0 && (
+          <Empty icon={Sparkles} title="What should change?">
+            <p>
+              The agent reads, edits and runs commands in this folder.
+              {settings.value.approve && " It asks you before each command and write."}
+            </p>
+          </Empty>
+        )}
+        {shown.map((item) =>
+          item.kind === "entry" ? (
+            <EntryView
+              key={item.entry.id}
+              {...{ agent, entry: item.entry, results: results.get(item.entry) }}
+              slots={item.entry === lastAnswer ? tools : undefined}
+            />
+          ) : (
+            <Button key={item.kind === "gap" ? `gap-${item.after}` : item.kind} onClick={() => agent.loadMore()}>
+              Load more
+            </Button>
+          ),
+        )}
+        {generation?.message && <Answer agent={agent} message={generation.message as AssistantMessage} />}
+        {generation && !generation.message?.content.length && (
+          <p class="working muted">
+            <Spinner /> {generation.retry ? `Trying again after: ${generation.retry.error}` : "Thinking…"}
+          </p>
+        )}
+        {agent.inbox.value.map(
+          (item) =>
+            "content" in item && (
+              <p key={item.id} class="said queued">
+                {textOf(item.content as Message["content"])}
+              </p>
+            ),
+        )}
+        {!run && runFailure && entries.length > 0 && <Failure failure={runFailure} />}
+      </div>
+    </div>
+  );
+}
+
+/** Keeps the end in view while the user is there, and goes there when `turn` changes. */
+function useFollowing(turn: unknown) {
+  const ref = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const box = ref.current as HTMLElement;
+    let [following, top] = [true, 0];
+    box.onscroll = () => {
+      // Content that grows also moves the end away, but only the user scrolls up.
+      const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < FOLLOW_PX;
+      following = atEnd || (following && box.scrollTop >= top);
+      top = box.scrollTop;
+    };
+    const observer = new ResizeObserver(() => {
+      if (following) box.scrollTop = box.scrollHeight;
+    });
+    for (const element of [box, ...box.children]) observer.observe(element);
+    return () => observer.disconnect();
+  }, [turn]);
+  return ref;
+}
+
+/** Some servers number their calls afresh in each answer, so a result belongs to the answer before it. */
+function resultsByAnswer(entries: EntryRecord[]): Map<EntryRecord, ToolResultMessage[]> {
+  const results = new Map<EntryRecord, ToolResultMessage[]>();
+  let latest: ToolResultMessage[] = [];
+  for (const entry of entries) {
+    const message = entry.model?.[0];
+    if (message?.role === "toolResult") latest.push(message);
+    if (message?.role !== "assistant") continue;
+    latest = [];
+    results.set(entry, latest);
+  }
+  return results;
+}
+
+interface Progress {
+  agent: Agent;
+  results?: ToolResultMessage[];
+  slots?: ToolSlot[];
+}
+
+function EntryView({ entry, ...progress }: Progress & { entry: EntryRecord }) {
+  const message = entry.model?.[0];
+  if (ResetEntry.is(entry)) return <p class="divider">New conversation</p>;
+  if (CompactionEntry.is(entry)) return <p class="divider">Earlier messages were summarised for the model</p>;
+  if (message?.role === "user") return <p class="said">{textOf(message.content)}</p>;
+  return message?.role === "assistant" ? <Answer message={message} {...progress} /> : null;
+}
+
+function Answer({ agent, message, results, slots }: Progress & { message: AssistantMessage }) {
+  return (
+    <>
+      {message.content.map((block, index) => {
+        if (block.type === "text") return block.text.trim() && <Markdown key={index} text={block.text} />;
+        if (block.type === "thinking") {
+          return (
+            <details key={index} class="thinking muted">
+              <summary>Reasoning</summary>
+              <p>{block.thinking}</p>
+            </details>
+          );
+        }
+        return (
+          <ToolCallView
+            key={index}
+            {...{ agent, call: block }}
+            result={results?.find(({ toolCallId }) => toolCallId === block.id)}
+            slot={slots?.find(({ callId }) => callId === block.id)}
+          />
+        );
+      })}
+    </>
+  );
+}
+
+function Failure({ failure: { reason, detail } }: { failure: RunFailure }) {
+  if (reason === "reset") return null;
+  if (reason === "aborted") return <p class="divider">Stopped</p>;
+  const mend =
+    reason === "model_error" || reason === "no_model"
+      ? "Check the model's settings, and that this browser can reach its server. Then send a message to go on."
+      : "Send a message to go on.";
+  return <Notice tone="error">{`The run ended: ${detail ?? reason.replaceAll("_", " ")}\n${mend}`}</Notice>;
+}

@@ -1,0 +1,40 @@
+/** The choice of model. Keys are kept apart from it, and leave the browser only for the model's own server. */
+import { AgentSettings, ApiKeys } from "../storage/formats.ts";
+import { stored } from "../storage/stored.ts";
+
+/** The provider id of a server that the user names by URL. */
+export const OWN_SERVER = "openai-compatible";
+
+export const settings = stored<AgentSettings>("localStorage", "agent", AgentSettings, {
+  provider: "anthropic",
+  model: "",
+  baseUrl: "",
+  contextTokens: 128_000,
+  approve: true,
+});
+
+const tabKeys = stored("sessionStorage", "api-keys", ApiKeys, {});
+const deviceKeys = stored("localStorage", "api-keys", ApiKeys, {});
+
+type Owner = Pick<AgentSettings, "provider" | "baseUrl">;
+
+/** By URL for the user's own server, so that a key never follows a change of address. */
+const slotOf = ({ provider, baseUrl }: Owner) => (provider === OWN_SERVER ? baseUrl : provider);
+
+export function keyOf(owner: Owner): { key: string; remembered: boolean } {
+  const find = (keys: Record<string, string>) => (Object.hasOwn(keys, slotOf(owner)) ? keys[slotOf(owner)] : undefined);
+  const remembered = find(deviceKeys.value);
+  return { key: remembered ?? find(tabKeys.value) ?? "", remembered: remembered !== undefined };
+}
+
+export function setKey(owner: Owner, key: string, remember: boolean): void {
+  for (const keys of [tabKeys, deviceKeys]) {
+    const { [slotOf(owner)]: _, ...rest } = keys.value;
+    keys.value = key && keys === (remember ? deviceKeys : tabKeys) ? { ...rest, [slotOf(owner)]: key } : rest;
+  }
+}
+
+export function hasModel(): boolean {
+  const chosen = settings.value;
+  return chosen.model !== "" && (chosen.provider === OWN_SERVER || keyOf(chosen).key !== "");
+}

@@ -1,0 +1,98 @@
+/** The form, the wait and the question about a host key. */
+import { useSignal } from "@preact/signals";
+import { Field, Notice, Spinner } from "../ui/controls.tsx";
+import "./connect.css";
+import type { Entrance } from "./entrance.ts";
+import { targetOf } from "./login.ts";
+
+export function ConnectView({ entrance }: { entrance: Entrance }) {
+  const step = entrance.step.value;
+  const { target } = entrance.login;
+  const cancel = (
+    <button type="button" class="button" onClick={() => entrance.cancel()}>
+      Cancel
+    </button>
+  );
+  return (
+    <main class="connect">
+      <div class="connect-card">
+        <header>
+          <img src="icon.svg" alt="" width="40" height="40" />
+          <div>
+            <h1>pi-env</h1>
+            <p class="muted">Files, terminals and an agent on any ssh host</p>
+          </div>
+        </header>
+        {step.kind === "form" && <LoginForm entrance={entrance} error={step.error} />}
+        {step.kind === "connecting" && (
+          <div class="stack">
+            <p class="connect-wait" role="status">
+              <Spinner /> Connecting to {target}…
+            </p>
+            {step.progress && <p class="muted">{step.progress}</p>}
+            <div class="actions">{cancel}</div>
+          </div>
+        )}
+        {step.kind === "hostKey" && (
+          <div class="stack">
+            <h2>Trust {target}?</h2>
+            <p>The relay has not met this host before. Its key has the fingerprint:</p>
+            <pre class="fingerprint">{step.fingerprints.join("\n")}</pre>
+            <p class="muted">
+              Compare it with what <code>ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub</code> prints on the host. If
+              they differ, someone else may be answering.
+            </p>
+            <div class="actions">
+              {cancel}
+              <button type="button" class="button primary" onClick={step.trust}>
+                Trust and connect
+              </button>
+            </div>
+          </div>
+        )}
+      </div>
+    </main>
+  );
+}
+
+function LoginForm({ entrance, error }: { entrance: Entrance; error?: string }) {
+  const url = useSignal(entrance.login.url);
+  const token = useSignal(entrance.login.token);
+  const target = useSignal(entrance.login.target);
+  const cwd = useSignal(entrance.login.cwd);
+
+  function submit(event: Event) {
+    event.preventDefault();
+    const [u, t, name] = [url.value.trim(), token.value.trim(), target.value.trim()];
+    void entrance.enter({ url: u, token: t, target: name, cwd: cwd.value });
+  }
+
+  return (
+    <form class="stack" onSubmit={submit}>
+      {error && <Notice tone="error">{error}</Notice>}
+      <Field label="Relay" value={url} inputMode="url" required />
+      <Field
+        label="Token"
+        value={token}
+        secret
+        required
+        onEdit={(text) => {
+          target.value = targetOf(text.trim()) ?? target.value;
+        }}
+        hint={
+          <>
+            From <code>pi-env-relay token</code>. It is kept until this tab closes.
+          </>
+        }
+      />
+      <Field label="Target" value={target} required hint="A name from the relay's config." />
+      <Field label="Folder" value={cwd} placeholder="~" />
+      <button type="submit" class="button primary">
+        Connect
+      </button>
+      <p class="muted small">
+        No relay yet? Run <code>pi-env-relay up</code> and open the link that it prints.
+      </p>
+    </form>
+  );
+}

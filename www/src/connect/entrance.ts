@@ -1,0 +1,114 @@
+/** The steps from a link or a form to an open session. */
+import { BACKGROUND_CONTEXT } from "@earendil-works/chord/context";
+import { signal } from "@preact/signals";
+import { acceptHostKey, type Connection, connect, RemoteExecutionEnv, scanHostKey } from "pi-env-web";
+import type { Login } from "../storage/formats.ts";
+import { HANDOVER_MS, holdLock } from "../storage/locks.ts";
+import { codeOf, explain, unwrap } from "../workspace/errors.ts";
+import { withSlashes } from "../workspace/paths.ts";
+import { initialLogin, keepLogin, rememberPlace, takeLink } from "./login.ts";
+import { Session } from "./session.ts";
+
+type Step =
+  | { kind: "form"; error?: string }
+  | { kind: "connecting"; progress?: string }
+  | { kind: "hostKey"; fingerprints: readonly string[]; trust(): void }
+  | { kind: "open"; session: Session };
+
+export class Entrance {
+  readonly step = signal<Step>({ kind: "form" });
+  login = initialLogin();
+  private connection?: Connection;
+
+  constructor() {
+    // A link pasted into this tab differs only in its fragment, so the browser loads nothing.
+    addEventListener("hashchange", () => takeLink() && location.reload());
+    if (this.login.token && this.login.target) void this.enter(this.login);
+  }
+
+  async enter(login: Login): Promise<void> {
+    const samePlace = login.url === this.login.url && login.target === this.login.target;
+    this.login = { ...login, ticket: samePlace ? this.login.ticket : undefined };
+    keepLogin(this.login);
+    this.step.value = { kind: "connecting" };
+    try {
+      const connection: Connection = connect({
+        url: login.url,
+        token: login.token,
+        target: login.target,
+        resume: (await ownTicket(this.login.ticket)) ? this.login.ticket : undefined,
+        onLog: (progress) => {
+          if (this.step.value.kind === "connecting") this.step.value = { kind: "connecting", progress };
+        },
+      });
+      this.connection = connection;
+      await this.attempt(connection, () => this.open(connection));
+    } catch (error) {
+      this.cancel(explain(error));
+    }
+  }
+
+  /** Back to the form. */
+  cancel(error?: string): void {
+    void this.connection?.close();
+    this.connection = undefined;
+    this.step.value = { kind: "form", error };
+  }
+
+  /** Shows what `advance` leads to, unless the user has left that connection meanwhile. */
+  private async attempt(connection: Connection, advance: () => Promise<Step>): Promise<void> {
+    this.step.value = { kind: "connecting" };
+    try {
+      const next = await advance();
+      if (this.connection === connection) this.step.value = next;
+    } catch (error) {
+      if (this.connection === connection) this.cancel(explain(error));
+    }
+  }
+
+  private async open(connection: Connection): Promise<Step> {
+    let windows: boolean;
+    try {
+      windows = (await connection.info()).os === "windows";
+    } catch (error) {
+      if (codeOf(error) !== "host_key_unknown") throw error;
+      return this.askAboutKey(connection, error);
+    }
+    const root = await findFolder(connection, this.login.cwd || "~");
+    rememberPlace(this.login);
+    connection.onStateChange(() => void ownTicket(connection.ticket()));
+    void ownTicket(connection.ticket());
+    return { kind: "open", session: new Session(connection, this.login, withSlashes(root, windows), windows) };
+  }
+
+  private async askAboutKey(connection: Connection, refusal: unknown): Promise<Step> {
+    // Without the `trust` grant, the refusal says who can accept the key and how.
+    const { lines, fingerprints } = await scanHostKey(connection).catch(() => Promise.reject(refusal));
+    const trust = () =>
+      void this.attempt(connection, async () => {
+        await acceptHostKey(connection, lines);
+        return this.open(connection);
+      });
+    return { kind: "hostKey", fingerprints, trust };
+  }
+}
+
+async function findFolder(connection: Connection, path: string): Promise<string> {
+  const env = new RemoteExecutionEnv({ connection, id: "entrance", cwd: "~" });
+  const root = await unwrap(env.canonicalPath(path, BACKGROUND_CONTEXT)).catch((error) => {
+    throw new Error(`Cannot open the folder ${path}. ${explain(error)}`);
+  });
+  const { kind } = await unwrap(env.fileInfo(root, BACKGROUND_CONTEXT));
+  if (kind !== "directory") throw new Error(`${path} is a file. Name the folder that holds it.`);
+  return root;
+}
+
+const tickets = new Map<string, Promise<boolean>>();
+
+/** A duplicated tab has a copy of the ticket, and using it would evict the tab that it was copied from. */
+async function ownTicket(ticket: string | undefined): Promise<boolean> {
+  if (ticket === undefined) return false;
+  const owned = tickets.get(ticket) ?? holdLock(`session/${ticket}`, HANDOVER_MS);
+  tickets.set(ticket, owned);
+  return owned;
+}

@@ -1,0 +1,41 @@
+/** An open connection and the folder that it was opened on. */
+import type { Connection } from "pi-env-web";
+import type { Login } from "../storage/formats.ts";
+import { keepLogin } from "./login.ts";
+
+export class Session {
+  constructor(
+    readonly connection: Connection,
+    public login: Login,
+    /** Canonical, with `/` between its parts on every system. */
+    readonly root: string,
+    readonly windows: boolean,
+  ) {
+    this.update({ ticket: connection.ticket() });
+    connection.onStateChange(() => {
+      if (connection.state.status === "connected") this.update({ ticket: connection.ticket() });
+    });
+  }
+
+  /** By a reload, which terminals and unsaved text outlive. */
+  openFolder(cwd: string): void {
+    this.update({ cwd });
+    location.reload();
+  }
+
+  /** Goes back to the form. The session stays, for a new token to take up. */
+  askForToken(): void {
+    this.update({ token: "" });
+    location.reload();
+  }
+
+  async end(): Promise<void> {
+    this.update({ token: "", ticket: undefined });
+    await this.connection.close();
+  }
+
+  private update(change: Partial<Login>): void {
+    this.login = { ...this.login, ...change };
+    keepLogin(this.login);
+  }
+}

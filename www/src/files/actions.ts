@@ -1,0 +1,105 @@
+/** What the user does to files and folders. None of it replaces a file without asking. */
+import type { Context } from "@earendil-works/chord/context";
+import type { Ide } from "../shell/ide.ts";
+import { askName, confirm } from "../ui/dialog.tsx";
+import { toast } from "../ui/toast.tsx";
+import { explainChange, unwrap } from "../workspace/errors.ts";
+import { baseName, fromVisible, join, parentOf, visible } from "../workspace/paths.ts";
+import type { Entry } from "./tree.ts";
+
+const TAKEN = "That name is taken.";
+
+/** Asks for a name below `folder`, which may hold slashes, and gives it to `use` if nothing has it. */
+function withNewPath(
+  { workspace, tree }: Ide,
+  folder: string,
+  question: { title: string; action: string; original?: string },
+  use: (path: string, context: Context) => Promise<string | undefined>,
+): Promise<void> {
+  const { env } = workspace;
+  const { title, action, original = "" } = question;
+  async function submit(typed: string) {
+    if (typed === visible(original)) return undefined;
+    const name = fromVisible(typed, original);
+    if (name.split("/").some((part) => ["", ".", ".."].includes(part))) {
+      return "No part of a name may be empty, “.” or “..”.";
+    }
+    const path = join(folder, name);
+    return workspace
+      .act(`${action} ${workspace.label(path)}`, async (context) => {
+        if (await unwrap(env.exists(path, context))) return TAKEN;
+        if (name.includes("/")) await unwrap(env.createDir(parentOf(path), { recursive: true }, context));
+        const problem = await use(path, context);
+        // The watcher would say so too, a little later.
+        tree.changed([join(folder, name.split("/")[0] ?? name)]);
+        if (!problem) tree.reveal(path);
+        return problem;
+      })
+      .catch(explainChange);
+  }
+  return askName({ title, action, submit, initial: visible(original), hint: `In ${workspace.label(folder)}` });
+}
+
+export async function createFile(ide: Ide, folder: string): Promise<void> {
+  let created: string | undefined;
+  await withNewPath(ide, folder, { title: "New file", action: "Create" }, async (path, context) => {
+    const { saved } = await unwrap(ide.workspace.env.saveFile(path, "", { ifUnchanged: null }, context));
+    if (!saved) return TAKEN;
+    created = path;
+    return undefined;
+  });
+  if (created) ide.editors.open(created);
+}
+
+export function createFolder(ide: Ide, folder: string): Promise<void> {
+  return withNewPath(ide, folder, { title: "New folder", action: "Create" }, async (path, context) => {
+    await unwrap(ide.workspace.env.createDir(path, { recursive: false }, context));
+    return undefined;
+  });
+}
+
+export function rename(ide: Ide, from: string): Promise<void> {
+  const original = baseName(from);
+  const question = { title: `Rename ${visible(original)}`, action: "Rename", original };
+  return withNewPath(ide, parentOf(from), question, async (to, context) => {
+    await unwrap(ide.workspace.env.renameFile(from, to, context));
+    ide.tree.collapse(from);
+    ide.tree.changed([from]);
+    ide.editors.moved(from, to);
+    return undefined;
+  });
+}
+
+export async function remove({ workspace, tree, editors }: Ide, { key: path, kind }: Entry): Promise<void> {
+  const what = { file: "The file", directory: "The folder and all in it", symlink: "The link, but not its target," };
+  const name = workspace.label(path);
+  if (!(await confirm(`Delete ${name}?`, `${what[kind]} will be deleted for good.`, "Delete"))) return;
+  try {
+    await workspace.act(`Delete ${name}`, (context) =>
+      unwrap(workspace.env.remove(path, { recursive: kind === "directory" }, context)),
+    );
+    tree.collapse(path);
+    editors.removed(path);
+  } catch (error) {
+    toast(`Cannot delete ${name}. ${explainChange(error)}`);
+  }
+  tree.changed([path]);
+}
+
+/** Whether a symbolic link leads to a folder. */
+export function leadsToFolder({ workspace }: Ide, path: string): Promise<boolean> {
+  return workspace.act(`Follow ${workspace.label(path)}`, async (context) => {
+    const inside = await workspace.env.openDirReader(path, context);
+    if (inside.ok) void inside.value.close(context);
+    return inside.ok;
+  });
+}
+
+export async function copyText(text: string): Promise<void> {
+  try {
+    await navigator.clipboard.writeText(text);
+    toast("Copied", "info");
+  } catch {
+    toast("The browser does not let this page use the clipboard. It does over HTTPS.");
+  }
+}

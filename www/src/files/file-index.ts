@@ -1,0 +1,32 @@
+/** The paths of the workspace's files. The last list serves while a new one is on its way. */
+import { computed, signal } from "@preact/signals";
+import fuzzysort from "fuzzysort";
+import { count } from "../ui/format.ts";
+import { explain, unwrap } from "../workspace/errors.ts";
+import { coalesce } from "../workspace/timing.ts";
+import type { Workspace } from "../workspace/workspace.ts";
+
+const BOUNDS = { maxEntries: 200_000, maxBytes: 15 << 20, exclude: ["node_modules"] };
+
+export class FileIndex {
+  readonly paths = signal<string[]>();
+  readonly note = signal<string | undefined>("Listing files…");
+  readonly searchable = computed(() => fuzzysort.snapshot(this.paths.value ?? []));
+
+  constructor(private readonly workspace: Workspace) {}
+
+  readonly refresh = coalesce(async () => {
+    const { env, root } = this.workspace;
+    try {
+      const listing = await this.workspace.act("List all files", (context) =>
+        unwrap(env.listFiles(root, BOUNDS, context)),
+      );
+      this.paths.value = listing.entries.filter(({ kind }) => kind !== "directory").map(({ path }) => path);
+      this.note.value = listing.truncated
+        ? `Only the first ${count(this.paths.value.length, "file")} are listed. Open a smaller folder to reach the rest.`
+        : undefined;
+    } catch (error) {
+      this.note.value = `Cannot list the files. ${explain(error)}`;
+    }
+  });
+}

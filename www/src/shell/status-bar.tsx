@@ -1,0 +1,94 @@
+/** The state of the link, always, and a notice when the session has ended. */
+import { useSignal } from "@preact/signals";
+import { GitBranch } from "lucide-preact";
+import { useEffect } from "preact/hooks";
+import { Button, Notice } from "../ui/controls.tsx";
+import { duration } from "../ui/format.ts";
+import { explain } from "../workspace/errors.ts";
+import { useIde } from "./ide.ts";
+
+const STATES = {
+  connected: "Connected",
+  connecting: "Connecting…",
+  reconnecting: "Reconnecting…",
+  idle: "Disconnected",
+  closed: "Disconnected",
+};
+
+export function StatusBar() {
+  const { workspace, git } = useIde();
+  const { status } = workspace.link.value;
+  const repository = git.status.value;
+  return (
+    <footer class={`status-bar ${status}`}>
+      <span class="link-state" role="status">
+        {STATES[status]}
+      </span>
+      {status === "connected" && <RoundTrip />}
+      {status === "reconnecting" && <span class="clip">You can keep typing.</span>}
+      {status === "connected" && repository.kind === "ready" && (
+        <span class="branch">
+          <GitBranch /> <span class="clip">{repository.branch}</span>
+        </span>
+      )}
+      <span class="grow" />
+      <FileStatus />
+    </footer>
+  );
+}
+
+function RoundTrip() {
+  const { connection } = useIde().workspace.session;
+  const ms = useSignal(connection.stats().roundTripMs);
+  useEffect(() => {
+    const timer = setInterval(() => {
+      ms.value = connection.stats().roundTripMs;
+    }, 1000);
+    return () => clearInterval(timer);
+  }, [connection, ms]);
+  return ms.value === undefined ? null : <span title="Round trip">{duration(ms.value)}</span>;
+}
+
+function FileStatus() {
+  const document = useIde().editors.document.value;
+  const [buffer, format] = [document?.buffer.value, document?.base.value?.format];
+  if (!buffer || !format) return null;
+  const { doc, selection } = buffer.state.value;
+  const line = doc.lineAt(selection.main.head);
+  return (
+    <>
+      <span>
+        Ln {line.number}, Col {selection.main.head - line.from + 1}
+      </span>
+      <span class="wide-only">{format.bom ? "UTF-8 with BOM" : "UTF-8"}</span>
+      <span class="wide-only">{format.ends === "Mixed" ? "Mixed line ends" : format.ends}</span>
+      <span class="wide-only">{buffer.language.value}</span>
+    </>
+  );
+}
+
+export function SessionNotice() {
+  const { workspace, watcher } = useIde();
+  const { session } = workspace;
+  const { status, reason } = workspace.link.value;
+  if (status !== "idle" || !reason) return null;
+  // A failure comes back as the link's state.
+  const reconnect = () =>
+    session.connection.info().then(
+      () => watcher.refresh(),
+      () => {},
+    );
+  const actions = (
+    <>
+      <Button onClick={() => session.askForToken()}>Enter a new token</Button>
+      <Button tone="primary" onClick={reconnect}>
+        Reconnect
+      </Button>
+    </>
+  );
+  return (
+    <Notice tone="error" actions={actions}>
+      {explain(reason)} Unsaved text is kept.
+    </Notice>
+  );
+}

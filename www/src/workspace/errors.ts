@@ -1,0 +1,43 @@
+/** Turns the package's failures into sentences. */
+import type { Result } from "@earendil-works/pi-durable/env";
+import { isConnectionLost } from "pi-env-web";
+
+/** The value of a call; its error is thrown. */
+export async function unwrap<T>(call: Promise<Result<T, Error>>): Promise<T> {
+  const result = await call;
+  if (result.ok) return result.value;
+  throw result.error;
+}
+
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}
+
+/** System errors, whose own messages are terse. The relay's and the client's already give cause and mend. */
+const SYSTEM_ERRORS: Record<string, string> = {
+  ENOENT: "It does not exist.",
+  ENOTDIR: "A part of its path is not a folder.",
+  EISDIR: "It is a folder.",
+  EEXIST: "That name is taken.",
+  EACCES: "Permission denied. Check the file's mode and the token's grants.",
+  ENOSPC: "The host's disk is full. Free some space and try again.",
+  EROFS: "The file system is read-only.",
+  ENAMETOOLONG: "The name is too long.",
+};
+
+export function explain(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  const known = SYSTEM_ERRORS[codeOf(error.cause) ?? codeOf(error) ?? ""];
+  if (known) return known;
+  const text = error.message.trim();
+  const sentence = text.replace(/^[a-z]+(?= )/, (word) => (/^(ssh|git|rg|grep)$/.test(word) ? word : capital(word)));
+  return /[.!?]$/.test(sentence) ? sentence : `${sentence}.`;
+}
+
+/** For a change, which a lost session leaves in doubt. */
+export function explainChange(error: unknown): string {
+  const lost = error instanceof Error && isConnectionLost(error);
+  return lost ? "The session ended before the host answered, so it may or may not have happened." : explain(error);
+}
+
+const capital = (word: string) => word.charAt(0).toUpperCase() + word.slice(1);

@@ -1,0 +1,49 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { brotliCompress, constants, gzip } from "node:zlib";
+import { defineConfig, type Plugin } from "vite";
+
+/** The relay sends this as a header. In the page it also holds on a static host that sends none. */
+const POLICY = [
+  "default-src 'none'",
+  "script-src 'self' 'wasm-unsafe-eval'",
+  // CodeMirror and xterm.js add <style> elements.
+  "style-src 'self' 'unsafe-inline'",
+  "img-src 'self' blob: data:",
+  "manifest-src 'self'",
+  // The user chooses the relay and the model's provider.
+  "connect-src 'self' https: wss: http: ws:",
+  "base-uri 'none'",
+  "form-action 'none'",
+].join("; ");
+
+const policy: Plugin = {
+  name: "content-security-policy",
+  apply: "build",
+  transformIndexHtml: () => [{ tag: "meta", attrs: { "http-equiv": "Content-Security-Policy", content: POLICY } }],
+};
+
+/** Leaves `.br` and `.gz` beside each asset, for a server to send as they are. */
+const precompress: Plugin = {
+  name: "precompress",
+  async writeBundle({ dir = "" }, bundle) {
+    // The two levels above take ten times as long, for a few percent.
+    const params = { [constants.BROTLI_PARAM_QUALITY]: 9 };
+    await Promise.all(
+      Object.values(bundle).map(async (file) => {
+        const content = file.type === "chunk" ? file.code : file.source;
+        if (content.length < 1024) return;
+        await writeFile(join(dir, `${file.fileName}.br`), await promisify(brotliCompress)(content, { params }));
+        await writeFile(join(dir, `${file.fileName}.gz`), await promisify(gzip)(content));
+      }),
+    );
+  },
+};
+
+export default defineConfig({
+  // Relative URLs, so that the page works under any path.
+  base: "./",
+  plugins: [policy, precompress],
+  build: { chunkSizeWarningLimit: 1024, reportCompressedSize: false },
+});
