@@ -1,9 +1,10 @@
 //! The daemon: it serves files, programs and watchers over protocol 1 on stdin and stdout.
 //!
-//! [`serve`] reads frames on one thread, which never blocks on anything else. `dispatch` hands each request to the
+//! `serve` reads frames on one thread, which never blocks on anything else. `dispatch` hands each request to the
 //! worker `pool` (`files`) or to a thread of its own (`programs`, `watch`), along with the `Responder` that ends it.
 //! One more thread writes what they put in the `outbox`. Only `sys` knows the operating system.
 
+mod command_line;
 mod dispatch;
 mod failure;
 mod files;
@@ -18,8 +19,8 @@ mod temporary;
 mod threads;
 mod watch;
 
+pub use command_line::main;
 pub use programs::{Delivery, OutputWindow, TextDecoder};
-pub use serve::serve;
 
 /// The release, as `--version` and `hello` give it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

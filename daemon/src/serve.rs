@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, LazyLock, Mutex, Once};
 use std::time::Duration;
 
 use pi_env_protocol::{FrameDecoder, PING_INTERVAL_MS, SILENCE_LIMIT_MS, sync_line};
@@ -14,40 +14,35 @@ use crate::{dispatch, sys, temporary, threads};
 
 const READ_BYTES: usize = 256 * 1024;
 
+static SESSION: LazyLock<Arc<Session>> = LazyLock::new(|| Arc::new(Session::new(Features::from_environment())));
+/// A byte has arrived since the last tick.
+static HEARD: AtomicBool = AtomicBool::new(false);
+
 /// Serves on stdin and stdout, and ends the process when the client is gone. Returns only if it cannot start.
 /// Call it before the process has a second thread.
 pub fn serve(token: &str) -> io::Result<Infallible> {
     let (input, mut output) = sys::start(|status| exit(status))?;
     output.write_all(sync_line(token).as_bytes())?;
 
-    let session = Arc::new(Session::new(Features::from_environment()));
-    let heard = Arc::new(AtomicBool::new(false));
-    threads::spawn("writer", {
-        let session = session.clone();
-        move || {
-            // A client that no longer reads is gone.
-            let _ = session.outbox.write_to(output);
-            exit(0)
-        }
+    threads::spawn("writer", move || {
+        // A client that no longer reads is gone.
+        let _ = SESSION.outbox.write_to(output);
+        exit(0)
     })?;
-    threads::spawn("liveness", {
-        let (session, heard) = (session.clone(), heard.clone());
-        move || keep_alive(&session, &heard)
-    })?;
+    threads::spawn("liveness", || keep_alive())?;
 
-    if let Err(error) = read_frames(input, &session, &heard) {
+    if let Err(error) = read_frames(input) {
         let _ = writeln!(io::stderr(), "pi-env: corrupt input: {error}");
         exit(1);
     }
     // The writer exits once the queues are empty. If nobody reads them, silence does.
-    session.outbox.close();
     release_everything();
     loop {
         std::thread::park();
     }
 }
 
-fn read_frames(mut input: impl Read, session: &Arc<Session>, heard: &AtomicBool) -> io::Result<()> {
+fn read_frames(mut input: impl Read) -> io::Result<()> {
     let mut decoder = FrameDecoder::default();
     let mut buffer = vec![0; READ_BYTES];
     loop {
@@ -58,20 +53,20 @@ fn read_frames(mut input: impl Read, session: &Arc<Session>, heard: &AtomicBool)
             Ok(0) | Err(_) => return Err(io::Error::other("it ends inside a frame")),
             Ok(count) => &buffer[..count],
         };
-        heard.store(true, Ordering::Relaxed);
+        HEARD.store(true, Ordering::Relaxed);
         while let Some(frame) = decoder.decode(&mut bytes).map_err(io::Error::other)? {
-            dispatch::handle_frame(session, frame);
+            dispatch::handle_frame(&SESSION, frame);
         }
     }
 }
 
 /// Counts ticks and not time, so that a pause of this process does not pass for the client's silence.
-fn keep_alive(session: &Session, heard: &AtomicBool) -> ! {
+fn keep_alive() -> ! {
     let mut silent_ms = 0;
     while silent_ms < SILENCE_LIMIT_MS {
         std::thread::sleep(Duration::from_millis(PING_INTERVAL_MS));
-        session.outbox.ping();
-        silent_ms = if heard.swap(false, Ordering::Relaxed) { 0 } else { silent_ms + PING_INTERVAL_MS };
+        SESSION.outbox.ping();
+        silent_ms = if HEARD.swap(false, Ordering::Relaxed) { 0 } else { silent_ms + PING_INTERVAL_MS };
     }
     exit(0)
 }
@@ -79,6 +74,8 @@ fn keep_alive(session: &Session, heard: &AtomicBool) -> ! {
 fn release_everything() {
     static RELEASED: Once = Once::new();
     RELEASED.call_once(|| {
+        // First, so that no command that dies with the daemon is reported as having ended by itself.
+        SESSION.outbox.close();
         sys::stop();
         temporary::remove_drafts();
     });
@@ -86,7 +83,7 @@ fn release_everything() {
 
 /// The first caller decides the status.
 fn exit(status: i32) -> ! {
-    static EXITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    static EXITING: Mutex<()> = Mutex::new(());
     let _only_caller = threads::lock(&EXITING);
     release_everything();
     std::process::exit(status)

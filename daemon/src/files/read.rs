@@ -96,7 +96,7 @@ impl Reader {
         let scan = scanner.finish();
         let mut payload = Vec::new();
         let prefetched = before.filter(|(_, stat)| stat.size == size).and_then(|(most, stat)| {
-            let (head_end, end) = (PREFETCH_HEAD_BYTES.min(size), (scan.start + most).min(size));
+            let (head_end, end) = (PREFETCH_HEAD_BYTES.min(size), (scan.start + most).min(scan.end));
             let mut ranges = vec![Range { offset: 0, length: head_end }];
             if scan.start <= head_end {
                 ranges[0].length = head_end.max(end);

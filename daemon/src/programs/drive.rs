@@ -115,7 +115,8 @@ impl Driver<'_> {
         } else if quiet_at.is_some_and(|at| now >= at) {
             return false;
         }
-        give_up_at.is_none_or(|at| now < at)
+        // A full read means that more is waiting, which a stall of this thread must not cost.
+        give_up_at.is_none_or(|at| now < at) || self.offset - before >= READ_BYTES as u64
     }
 
     fn follow_life(&mut self, now: Instant) {

@@ -55,8 +55,8 @@ pub struct ScanLines {
     pub start_line: u64,
     #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
     pub end_line: Option<u64>,
-    /// Feature `prefetch`: send along the file's first [`PREFETCH_HEAD_BYTES`] and at most this many bytes from the
-    /// start of the selection, as one range if they touch. The file must be unchanged since before the scan.
+    /// Feature `prefetch`: send along the file's first [`PREFETCH_HEAD_BYTES`] and at most this many bytes of the
+    /// selection, from its start, as one range if they touch. The file must be unchanged since before the scan.
     #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
     pub prefetch: Option<u64>,
 }

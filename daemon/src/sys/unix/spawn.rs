@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::child::{Child, set_size};
 use super::host::{ORIGINAL_DESCRIPTORS, signal_set};
@@ -20,6 +21,8 @@ use crate::sys::{Launch, Wiring, flavour};
 /// Whether [`Wiring::Terminal`] works.
 pub const HAS_TERMINALS: bool = true;
 
+const BUSY_RETRIES: usize = 10;
+const BUSY_PAUSE: Duration = Duration::from_millis(10);
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 const SCRIPT_SHELL: &CStr = if cfg!(target_os = "android") { c"/system/bin/sh" } else { c"/bin/sh" };
 
@@ -145,7 +148,14 @@ impl Image {
                 libc::signal(signal, libc::SIG_DFL);
             }
             libc::sigprocmask(libc::SIG_SETMASK, &signal_set(&[]), std::ptr::null_mut());
-            let error = self.execute();
+            let mut error = self.execute();
+            // Another child that has not reached its exec may still hold a file that the client has written and closed.
+            for _ in 0..BUSY_RETRIES {
+                if error.raw_os_error() == Some(libc::ETXTBSY) {
+                    std::thread::sleep(BUSY_PAUSE);
+                    error = self.execute();
+                }
+            }
             libc::signal(libc::SIGPIPE, libc::SIG_IGN);
             watchdog::discharge(pid);
             Err(error)

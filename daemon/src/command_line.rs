@@ -1,0 +1,27 @@
+//! The command line of `pi-env`.
+
+use std::process::ExitCode;
+
+use crate::VERSION;
+use crate::serve::serve;
+
+/// Does what the process's arguments say. Call it before the process has a second thread.
+pub fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let token = arguments.iter().skip_while(|word| *word != "--token").nth(1);
+    match (arguments.first().map(String::as_str), token) {
+        (Some("serve"), Some(token)) => {
+            let Err(error) = serve(token);
+            eprintln!("pi-env: cannot start: {error}");
+            ExitCode::FAILURE
+        }
+        (Some("--version"), _) => {
+            println!("pi-env {VERSION}");
+            ExitCode::SUCCESS
+        }
+        _ => {
+            eprintln!("usage: pi-env serve --token <hex>");
+            ExitCode::from(2)
+        }
+    }
+}
