@@ -121,6 +121,9 @@ export interface CallObserver {
   measured(bytesSent: number, bytesReceived: number, roundTrips: number): void;
 }
 
+/** A carrier travels in the opening message, which the relay limits. W3C's two fields need about 600. */
+const MAX_CARRIER_CHARS = 2048;
+
 type Run<T, E> = (observer: CallObserver | undefined) => Promise<Result<T, E>>;
 
 /**
@@ -147,7 +150,8 @@ function record<T, E extends { code: string }>(operation: Operation, parent: Tel
       const result = await run({
         carrier() {
           span.addEvent("pi_env.dial");
-          return span.propagation?.inject(span);
+          const carrier = span.propagation?.inject(span);
+          return carrier && JSON.stringify(carrier).length <= MAX_CARRIER_CHARS ? carrier : undefined;
         },
         reconnected() {
           span.addEvent("pi_env.reconnect");

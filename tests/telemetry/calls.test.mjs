@@ -100,15 +100,16 @@ test("every operation of the schema is one span, and none holds a path, a comman
 test("a call's bytes and round trips are its own, also beside another", async () => {
   const size = 400_000;
   writeFileSync(join(chain.cwd, "down"), randomBytes(size));
-  const { spans, metrics } = await record((context) =>
-    Promise.all([
-      chain.env.writeFile("up", randomBytes(size), context),
+  const { spans, metrics } = await record(async (context) => {
+    await Promise.all([
       chain.env.readBinaryFile("down", context),
       chain.env.fileInfo("down", context),
       chain.env.joinPath(["a", "b"], context),
-    ]),
-  );
-  const [up, down, small, local] = spans.map(({ attributes }) => attributes);
+    ]);
+    // Not beside the read, which would then drop what it had prefetched and fetch it again.
+    await chain.env.writeFile("up", randomBytes(size), context);
+  });
+  const [down, small, local, up] = spans.map(({ attributes }) => attributes);
   const isAbout = (bytes, least) => assert.ok(bytes >= least && bytes < least + size / 10, `${bytes} for ${least}`);
   isAbout(up["bytes.sent"], size);
   isAbout(down["bytes.received"], size);

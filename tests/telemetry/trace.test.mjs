@@ -70,7 +70,7 @@ before(async () => {
     otlp_headers: { "x-tenant": "tests" },
     metrics_listen: "127.0.0.1:0",
   };
-  chain = await startChain({ proxy: true, relay: { settings: { telemetry } } });
+  chain = await startChain({ proxy: true, relay: { settings: { telemetry, limits: { logins_per_target: 1 } } } });
   token = await chain.relay.token({ subject: `${MARKER}-subject` });
   const cwd = chain.sshd.makeDir(join(chain.cwd, `${MARKER}-cwd`));
   transcript = await runAgent(await chain.newEnv({ connection: chain.connect({ token }), cwd }));
@@ -92,7 +92,7 @@ test("one trace leads from the prompt through a tool call and the client to the 
   assert.deepEqual([call.name, call.events], ["pi_env.call", ["pi_env.dial"]]);
   assert.deepEqual([phase.name, phase.attributes["tool.name"]], ["pi.durable.phase", "write"]);
   assert.deepEqual([lineage.at(-1).name, lineage.at(-1).parent], ["pi.durable.submit", ""]);
-  for (const name of ["authorise", "login.queue", "deploy"]) await arrival(name, ({ parent }) => parent === open.id);
+  for (const name of ["authorise", "deploy"]) await arrival(name, ({ parent }) => parent === open.id);
   assert.equal(chain.sshd.logins(), 1);
 });
 
@@ -126,6 +126,14 @@ test("a carrier that means nothing, or is huge, costs a call nothing but its tra
   }
 });
 
+test("a login that waits for its turn says so", async () => {
+  const connections = [chain.connect(), chain.connect(), chain.connect()];
+  await Promise.all(connections.map((connection) => connection.info()));
+  await Promise.all(connections.map((connection) => connection.close()));
+  const { parent } = await arrival("login.queue");
+  await arrival("link.open", ({ id }) => id === parent);
+});
+
 test("promtool accepts the relay's metrics, which count what happened and have a listener of their own", async () => {
   const metrics = await scrape();
   const { code, stdout, stderr } = await run("promtool", ["check", "metrics"], { input: metrics });
@@ -152,6 +160,7 @@ test("no span or metric holds a marker or the token, though the tools saw them a
   }
 });
 
+// By now the tests above have made the relay give every kind of span and metric.
 test("docs/telemetry.md has every span, event, attribute and metric, and no other metric", async () => {
   const page = readFileSync(join(ROOT, "docs/telemetry.md"), "utf8");
   const [metrics, relaySpans] = [await scrape(), receiver.spans.filter(({ service }) => service === RELAY)];
