@@ -1,6 +1,6 @@
 // npm run example:worker [-- --port N]: examples/worker under wrangler, with a relay for this machine.
 import { randomBytes } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
@@ -23,19 +23,20 @@ const secrets = {
   MODEL_ID,
   MODEL_API_KEY,
 };
-// In a file, since every user can read a program's arguments.
+// wrangler keeps its state beside its config, so it gets a copy in a folder that goes when this command ends.
 const state = tempDir("worker");
+chmodSync(state, 0o700);
+const example = join(ROOT, "examples/worker");
+const config = JSON.parse(readFileSync(join(example, "wrangler.json"), "utf8"));
+const here = { main: join(example, config.main), vars: { ...config.vars, TARGET: "local", CWD: INIT_CWD } };
+writeFileSync(join(state, "wrangler.json"), JSON.stringify({ ...config, ...here }));
 const lines = Object.entries(secrets).flatMap(([name, value]) => (value ? `${name}='${value}'\n` : []));
-writeFileSync(join(state, "secrets"), lines.join(""), { mode: 0o600 });
+writeFileSync(join(state, ".dev.vars"), lines.join(""), { mode: 0o600 });
 
-const flags = [
-  ["--local", "--ip", "127.0.0.1", "--port", values.port, "--inspector-port", "0"],
-  ["--persist-to", join(state, "objects"), "--env-file", join(state, "secrets")],
-  ["--var", "TARGET:local", "--var", `CWD:${INIT_CWD}`],
-];
 const program = join(import.meta.dirname, "node_modules/wrangler/wrangler-dist/cli.js");
-const wrangler = start(process.execPath, [program, "dev", ...flags.flat()], {
-  cwd: join(ROOT, "examples/worker"),
+const flags = ["--local", "--ip", "127.0.0.1", "--port", values.port, "--inspector-port", "0"];
+const wrangler = start(process.execPath, [program, "dev", ...flags], {
+  cwd: state,
   env: {
     CLOUDFLARE_CF_FETCH_ENABLED: "false",
     NO_COLOR: "1",
@@ -43,6 +44,8 @@ const wrangler = start(process.execPath, [program, "dev", ...flags.flat()], {
     WRANGLER_HIDE_BANNER: "true",
     WRANGLER_SEND_ERROR_REPORTS: "false",
     WRANGLER_SEND_METRICS: "false",
+    // It would show the agents' storage to callers without the key.
+    X_LOCAL_EXPLORER: "false",
     XDG_CONFIG_HOME: state,
   },
 });

@@ -120,9 +120,8 @@ test("a missing model and a refused token are named", async (t) => {
     ["GET", "/file?path=x"],
     ["POST", "/run", { argv: ["true"] }],
   ]) {
-    const { status, error } = await ask(broken, ...request);
-    assert.equal(status, 502);
-    assert.match(error, /token/);
+    const { status, code, error } = await ask(broken, ...request);
+    assert.deepEqual([status, code], [502, "unauthorized"]);
     assert.doesNotMatch(error, /not-a-token/);
   }
 });
@@ -255,7 +254,7 @@ test("a run that workerd's death cut off goes on from SQLite, and repeats no too
   assert.equal(readFileSync(join(cwd, "counted"), "utf8"), "one\ntwo\n");
 });
 
-test("the one command serves it under wrangler, with its own wrangler.json", async (t) => {
+test("the one command serves it under wrangler, from its wrangler.json", async (t) => {
   const env = { HOME: tempDir("home"), INIT_CWD: cwd, MODEL_URL: model.url, MODEL_ID: "m", MODEL_API_KEY: MODEL_KEY };
   const dev = start(process.execPath, [join(import.meta.dirname, "dev-worker.mjs"), "--port", "0"], { env });
   t.after(() => dev.stop());

@@ -60,6 +60,6 @@ function unwrap<T>(result: Result<T, FileError | ExecutionError>): T {
   if (result.ok) return result.value;
   const { code, message, cause } = result.error;
   // Pi's codes are a closed set. Why the relay or the host could not be used is in the cause.
-  const exact = code === "unknown" && cause instanceof RemoteError ? cause.code : code;
-  throw new HttpError(STATUSES[code] ?? 502, exact, message);
+  if (cause instanceof RemoteError && cause.lost) throw new HttpError(502, cause.code, message);
+  throw new HttpError(STATUSES[code] ?? 500, code, message);
 }
