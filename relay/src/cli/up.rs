@@ -36,7 +36,7 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     if !target.is_local() {
         let hosts = open_hosts(&config)?;
         if args.forget {
-            hosts.forget_host_key(&target).await?;
+            trust::run(&hosts, &target, &args.fingerprint, true).await?;
         }
         trust::ask_if_unknown(&hosts, &target, &args.fingerprint).await?;
     }

@@ -12,6 +12,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hyper::header::{HeaderName, HeaderValue};
 use pi_env_host::Target;
 use tokio_rustls::TlsAcceptor;
 
@@ -50,18 +51,7 @@ impl Config {
             return Err(source.error(&["version"], cause));
         }
         let file: File = source.parse()?;
-        if !file.listen.0.ip().is_loopback() && file.tls.is_none() && !file.allow_plaintext {
-            let cause = "tokens and files would cross the network unencrypted; add [tls], listen on 127.0.0.1 behind a \
-                         proxy, or set `allow_plaintext = true` if the network is private";
-            return Err(source.error(&["listen"], cause));
-        }
-        if let Some(origin) = file.origins.iter().find(|origin| !origin.path().is_empty()) {
-            return Err(source.error(&["origins"], format!("an origin has no path; write {:?}", origin.origin())));
-        }
-        if file.targets.is_empty() {
-            let cause = "there is none; add a table such as [targets.gpu] with `host = \"gpu-box\"` or `local = true`";
-            return Err(source.error(&["targets"], cause));
-        }
+        check(&file, &source)?;
         let state_dir = match &file.state_dir {
             Some(path) => Some(source.resolve(path)).filter(|_| !path.as_os_str().is_empty()),
             None => StateDir::default_path(),
@@ -75,8 +65,11 @@ impl Config {
             PublicKey::load(&source.resolve(path)).map_err(|cause| source.error(&["tokens", "public_keys"], cause))
         });
         let targets = file.targets.iter().map(|(name, settings)| {
-            let target = Target::new(name, settings.clone(), source.folder());
-            Ok((name.clone(), target.map_err(|diagnosis| source.error(&["targets", name], diagnosis))?))
+            let target = Target::new(name, settings.clone(), source.folder()).map_err(|diagnosis| {
+                // The key already says which target it is.
+                source.error(&["targets", name], diagnosis.message.trim_start_matches(&format!("target {name:?}: ")))
+            });
+            Ok((name.clone(), target?))
         });
         Ok(Self {
             tls: tls.transpose()?,
@@ -129,4 +122,33 @@ impl Config {
         ];
         keys.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
     }
+}
+
+/// The rules that the types of single values do not cover.
+fn check(file: &File, source: &Source) -> Result<(), ConfigError> {
+    if !file.listen.0.ip().is_loopback() && file.tls.is_none() && !file.allow_plaintext {
+        let cause = "tokens and files would cross the network unencrypted; add [tls], listen on 127.0.0.1 behind a \
+                         proxy, or set `allow_plaintext = true` if the network is private";
+        return Err(source.error(&["listen"], cause));
+    }
+    if let Some(origin) = file.origins.iter().find(|origin| !origin.path().is_empty()) {
+        return Err(source.error(&["origins"], format!("an origin has no path; write {:?}", origin.origin())));
+    }
+    if file.targets.is_empty() {
+        let cause = "there is none; add a table such as [targets.gpu] with `host = \"gpu-box\"` or `local = true`";
+        return Err(source.error(&["targets"], cause));
+    }
+
+    let urls: [(&[&str], _); 2] =
+        [(&["public_url"], &file.public_url), (&["telemetry", "otlp_endpoint"], &file.telemetry.otlp_endpoint)];
+    if let Some((key, _)) = urls.iter().find(|(_, url)| url.as_ref().is_some_and(|url| !url.is_http())) {
+        return Err(source.error(key, "it must start with http:// or https://"));
+    }
+    for (name, value) in &file.telemetry.otlp_headers {
+        if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value).is_err() {
+            let cause = format!("{name:?} and its value must be an HTTP header: a name without spaces, and one line");
+            return Err(source.error(&["telemetry", "otlp_headers"], cause));
+        }
+    }
+    Ok(())
 }

@@ -74,7 +74,7 @@ impl Source {
         let table = toml::Deserializer::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
         serde_path_to_error::deserialize(table).map_err(|error| {
             let (key, error) = (error.path().to_string(), error.into_inner());
-            self.error_at(error.span().map(|span| span.start), &key, self.with_hint::<T>(error.message()))
+            self.error_at(error.span().map(|span| span.start), &key, with_hint::<T>(error.message()))
         })
     }
 
@@ -96,7 +96,11 @@ impl Source {
     fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
         let offset = error.span().map_or(0, |span| span.start);
         let line = self.text.split('\n').nth(self.line_at(offset) - 1).unwrap_or_default();
-        let key = line.split_once('=').map_or("", |(key, _)| key.trim());
+        let key = line
+            .split_once('=')
+            .map(|(key, _)| key.trim())
+            .filter(|key| !key.contains(['#', '\r']))
+            .unwrap_or_default();
         let mend = if line.contains(['“', '”', '‘', '’']) {
             "replace the curly quotes with straight ones"
         } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')) {
@@ -109,23 +113,6 @@ impl Source {
         self.error_at(Some(offset), key, format!("{}; {mend}", error.message()))
     }
 
-    /// serde reports an unknown key only as text: the key and then the known ones, each in backticks.
-    fn with_hint<T: DeserializeOwned>(&self, message: &str) -> String {
-        let Some(names) = message.strip_prefix("unknown field ") else { return message.to_owned() };
-        let mut names = names.split('`').skip(1).step_by(2);
-        let (written, known) = (names.next().unwrap_or_default(), names.collect::<Vec<_>>());
-        let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), name);
-        let closest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let at_top = toml::from_str::<T>(&format!("{written:?} = []")).err();
-        if at_top.is_none_or(|error| !error.message().starts_with("unknown field") && error.span() != Some(0..0)) {
-            return "this key belongs above the first [table]; move it up".into();
-        }
-        match closest.filter(|name| likeness(name) > 0.8) {
-            Some(name) => format!("unknown key; did you mean `{name}`?"),
-            None => format!("unknown key; the keys here are {}", known.join(", ")),
-        }
-    }
-
     fn error_at(&self, offset: Option<usize>, key: &str, cause: impl Display) -> ConfigError {
         let line = offset.map(|offset| format!(":{}", self.line_at(offset))).unwrap_or_default();
         let key = if key.is_empty() { String::new() } else { format!(" {}:", key.escape_debug()) };
@@ -135,4 +122,24 @@ impl Source {
     fn line_at(&self, offset: usize) -> usize {
         1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
     }
+}
+
+/// Rewords the message for an unknown key, where `T` is the whole file.
+fn with_hint<T: DeserializeOwned>(message: &str) -> String {
+    let Some((written, known)) = unknown_key(message) else { return message.to_owned() };
+    let probe = toml::from_str::<T>("'?' = 0").err();
+    if probe.is_some_and(|error| unknown_key(error.message()).is_some_and(|(_, at_top)| at_top.contains(&written))) {
+        return "this key belongs above the first [table]; move it up".into();
+    }
+    let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), name);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|name| likeness(name) > 0.8) {
+        Some(name) => format!("unknown key; did you mean `{name}`?"),
+        None => format!("unknown key; the keys here are {}", known.join(", ")),
+    }
+}
+
+/// The key and the known ones beside it, which serde reports only as text, each in backticks.
+fn unknown_key(message: &str) -> Option<(&str, Vec<&str>)> {
+    let mut names = message.strip_prefix("unknown field ")?.split('`').skip(1).step_by(2);
+    Some((names.next()?, names.collect()))
 }

@@ -97,6 +97,10 @@ impl WebAddress {
         &self.origin
     }
 
+    pub fn is_http(&self) -> bool {
+        self.origin.starts_with("http://") || self.origin.starts_with("https://")
+    }
+
     pub fn host(&self) -> &str {
         &self.host
     }

@@ -22,6 +22,7 @@ pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, (&'static
     };
     let private = PrivateKeyDer::from_pem_slice(&read("key", key)?)
         .map_err(|_| ("key", format!("{key:?} holds no private key; it must be PEM, without a passphrase")))?;
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes minutes to build")]
     let mut config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
         .with_safe_default_protocol_versions()
         .expect("ring has ciphers for TLS 1.2 and 1.3")

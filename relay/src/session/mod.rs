@@ -202,11 +202,7 @@ impl Session {
             self.switchboard.share(self.limits.buffer_per_session / 4 * 3, &mut self.daemon);
         }
         if is_due(self.drained_at()) {
-            if self.client.is_attached() {
-                self.handle_daemon_ended(now, Refusal::shut_down());
-            } else {
-                self.end(Refusal::shut_down());
-            }
+            self.handle_daemon_ended(now, Refusal::shut_down());
         }
         if is_due(self.abandoned_at()) {
             self.end(match &self.phase {

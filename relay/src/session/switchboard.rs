@@ -110,7 +110,9 @@ impl Switchboard {
     ) -> Result<Vec<Frame>, WireError> {
         let (id, request) = (frame.id(), parse(frame.json())?);
         check_grant(&request, grants).inspect_err(|_| self.denied += 1)?;
-        if self.live.len() >= self.limits.requests_per_session {
+        // These let other requests end, so they get room beyond the limit.
+        let relieves = matches!(request, Request::Credit { .. } | Request::Close { .. });
+        if self.live.len() >= self.limits.requests_per_session * if relieves { 2 } else { 1 } {
             let message =
                 "too many requests at once; wait for some, or raise the relay's `limits.requests_per_session`";
             return Err(WireError::new(code::EAGAIN, message));

@@ -1,0 +1,73 @@
+// What an idle session costs the relay: 1,000 local ones, and 200 over ssh, on loopback. It reads Linux's /proc.
+import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Link } from "../relay/link.mjs";
+import { startRelay, startSshd } from "../support/index.mjs";
+
+const AT_ONCE = 8;
+const TARGET_KIB = 100;
+/** Ten times, and the noise of two measurements. */
+const TARGET_GROWTH = 12;
+/** One round of the relay's pings to clients, and three of its pings to daemons. */
+const IDLE_MS = 15_000;
+
+function memoryKib(pid) {
+  return Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/RssAnon:\s+(\d+)/)[1]);
+}
+
+function cpuMs(pid) {
+  const nanoseconds = (thread) => Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]);
+  return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => {
+    try {
+      return sum + nanoseconds(thread) / 1e6;
+    } catch {
+      return sum;
+    }
+  }, 0);
+}
+
+/** The relay's added memory, and its CPU time while idle, at each of these rising numbers of sessions. */
+async function measure(target, counts) {
+  const sshd = target === "ssh" ? await startSshd() : undefined;
+  const relay = await startRelay({ sshd });
+  const links = [];
+  try {
+    const token = await relay.token({ target });
+    async function open() {
+      const link = await Link.open(relay.url, token, { target });
+      await link.reply(link.exec("seq 2000"));
+      return link;
+    }
+    // What a first session sets up for all later ones is no cost per session.
+    await (await open()).close();
+    const base = memoryKib(relay.pid);
+    const costs = [];
+    for (const count of counts) {
+      while (links.length < count) {
+        links.push(...(await Promise.all(Array.from({ length: Math.min(AT_ONCE, count - links.length) }, open))));
+      }
+      // Threads that end take their CPU time with them, and those that checked tokens end after ten idle seconds.
+      await sleep(IDLE_MS);
+      const began = cpuMs(relay.pid);
+      await sleep(IDLE_MS);
+      costs.push({ kib: memoryKib(relay.pid) - base, ms: cpuMs(relay.pid) - began });
+    }
+    for (const link of links) if (!(await link.works())) throw new Error("an idle session stopped working");
+    return costs;
+  } finally {
+    await relay.process.stop("SIGINT", 10_000);
+    await relay.stop();
+    await sshd?.stop();
+  }
+}
+
+export default async function (report) {
+  const atMost = (job, value, unit, target) =>
+    report({ job, value, unit, target: `at most ${target}`, met: value <= target });
+  const [few, many] = await measure("local", [100, 1000]);
+  atMost("Relay memory per idle session, 1,000 local", many.kib / 1000, "KiB", TARGET_KIB);
+  atMost("Relay memory, 1,000 sessions against 100", many.kib / few.kib, "times", TARGET_GROWTH);
+  atMost("Relay CPU while idle, 1,000 sessions against 100", many.ms / few.ms, "times", TARGET_GROWTH);
+  const [overSsh] = await measure("ssh", [200]);
+  atMost("Relay memory per idle session, 200 over ssh", overSsh.kib / 200, "KiB", TARGET_KIB);
+}
