@@ -52,6 +52,8 @@ export async function startSshd({ options = [], env = {}, shell, unprivileged = 
     "PermitUserRC no",
     "PidFile none",
     "MaxStartups 200",
+    // The default of OpenSSH 9.2 costs each connection a tenth of a second of processor time.
+    "KexAlgorithms curve25519-sha256",
     `SetEnv ${variables.join(" ")}`,
     // sshd enters the account's real home whatever HOME says.
     `ForceCommand cd ${home}; exec ${asUser}${shell ?? userInfo().shell} -c "$SSH_ORIGINAL_COMMAND"`,
