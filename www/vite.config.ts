@@ -45,5 +45,10 @@ export default defineConfig({
   // Relative URLs, so that the page works under any path.
   base: "./",
   plugins: [policy, precompress],
-  build: { chunkSizeWarningLimit: 1024, reportCompressedSize: false },
+  build: {
+    chunkSizeWarningLimit: 1024,
+    reportCompressedSize: false,
+    // pi-ai requires it on a path that only Bun takes.
+    rolldownOptions: { external: ["node:fs"] },
+  },
 });

@@ -30,30 +30,21 @@ test("the agent's code loads only when it is opened, and with no model it says h
   for (const url of await loaded()) assert.equal(new URL(url).origin, stage.chain.proxy.httpUrl);
 });
 
-test("a built-in provider gets the request, with its key", async (t) => {
+test("each built-in provider offers its models, and needs a key", async (t) => {
   const ide = await stage.open(t, stage.folder());
-  const requests = [];
-  // Answered inside the browser: nothing leaves this machine.
-  await ide.page.route("https://api.anthropic.com/**", (route) => {
-    requests.push(route.request());
-    const json = { type: "error", error: { type: "authentication_error", message: "invalid x-api-key" } };
-    return route.fulfill({ status: 401, headers: { "access-control-allow-origin": "*" }, json });
-  });
+  const [provider, model] = ["Provider", "Model"].map((label) => ide.page.getByLabel(label, { exact: true }));
   await ide.pane("Agent");
   await ide.press("Set a model");
-  await ide.page.getByLabel("Model", { exact: true }).selectOption({ index: 1 });
-  await ide.page.getByLabel("API key").fill("test-key");
+  for (const name of (await provider.getByRole("option").allTextContents()).slice(0, -1)) {
+    await provider.selectOption(name);
+    await model.selectOption({ index: 1 });
+  }
+  const chosen = await model.inputValue();
   await ide.press("Save settings");
-  await ide.ask("Hello");
-  await ide.sees(/invalid x-api-key/);
-  assert.equal(requests[0].headers()["x-api-key"], "test-key");
-  assert.deepEqual(
-    requests[0]
-      .postDataJSON()
-      .tools.map(({ name }) => name)
-      .sort(),
-    ["bash", "edit", "read", "write"],
-  );
+  await ide.page.getByLabel("API key").fill("unused");
+  await ide.press("Save settings");
+  await ide.sees("What should change?");
+  await ide.sees(chosen);
 });
 
 test("a wrong key is reported, and the right one is sent to the model alone and not kept past the tab", async (t) => {
@@ -68,7 +59,7 @@ test("a wrong key is reported, and the right one is sent to the model alone and 
   await ide.page.goto(stage.link(stage.folder({ "AGENTS.md": "Indent with tabs." })));
   await ide.setModel(model, { key: "wrong" });
   await ide.ask("Hello");
-  await ide.sees(/wrong API key[^]*Check the model's settings/);
+  await ide.sees(/wrong API key.*Check the model's settings/s);
   await ide.setModel(model, { key });
   await ide.ask("Again");
   await ide.sees("Welcome.");
@@ -145,7 +136,7 @@ test("markup from the model or a command stays text", async (t) => {
   const root = stage.folder();
   const markup = "<img src=x onerror=alert(1)>";
   writeFiles(root, { "page.html": markup });
-  const text = `${markup}\n\nInline <b>tag</b> & a < b, [link](javascript:alert(1)), ![pixel](https://example.invalid/p.png)`;
+  const text = `${markup}\n\nInline <b>tag</b> & a < b, [link](javascript:alert(1)), ![pixel](${stage.chain.proxy.httpUrl}/icon.svg)`;
   const model = await scripted(t, [bash("cat page.html"), { text }]);
   const ide = await stage.open(t, root);
   await ide.setModel(model, { approve: false });

@@ -119,12 +119,12 @@ test("the Calls view puts a slow call down to round trips, or to data", async (t
   await ide.press("Calls");
   stage.chain.proxy.shape({ bytesPerSecond: 400_000 });
   await ide.row("large.txt").click();
-  await becomes(() => action("Open large.txt").innerText(), /moved [\d.]+ MiB[^]*openBinaryReader[^]*reader\.read/);
+  await becomes(() => action("Open large.txt").innerText(), /moved [\d.]+ MiB.*openBinaryReader.*reader\.read/s);
 
   stage.chain.proxy.shape({ delayMs: 400 });
   await ide.reload();
   await ide.row("small.txt").click();
-  await becomes(() => action("Open small.txt").innerText(), /round trips of \d+ ms[^]*openBinaryReader\s+1 trip/);
+  await becomes(() => action("Open small.txt").innerText(), /round trips of \d+ ms.*openBinaryReader\s+1 trip/s);
 });
 
 test("Disconnect ends the session and forgets the token", async (t) => {

@@ -70,7 +70,7 @@ for (const size of Object.keys(SIZES)) {
     await ide.side("Files");
     await ide.row("discounts.js").waitFor();
     await ide.run(`echo "$mine"; ${TEST}`);
-    await becomes(ide.screen, /FAIL quantities count\n[^]*\nkept\n[^]*pass quantities count/);
+    await becomes(ide.screen, /FAIL quantities count\n.*\nkept\n.*pass quantities count/s);
     await ide.pane("Agent");
     await ide.sees("All three tests pass now.");
     await ide.ask("What did you change?");

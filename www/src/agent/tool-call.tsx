@@ -29,6 +29,9 @@ const TOOLS = new Map([
 // biome-ignore lint/suspicious/noControlCharactersInRegex: escape sequences begin with one.
 const ESCAPES = /\x1b\[[\d;?]*[a-zA-Z]/g;
 
+/** What the harness adds to a result for the model, such as an exit code. */
+const REMARKS = /<harness>\n((?:(?!<harness>).)*)\n<\/harness>$/s;
+
 export function textOf(content: Message["content"]): string {
   return typeof content === "string"
     ? content
@@ -63,7 +66,8 @@ export function ToolCallView({ agent, call, result, slot }: ToolCallProps) {
   const [path, command] = [field(call.arguments, "path"), field(call.arguments, "command")];
   const change = useMemo(() => changeOf(call, result), [call, result]);
   const asking = slot?.status === "sleeping" ? slot.taskId : undefined;
-  const output = result ? (call.name === "bash" || result.isError ? textOf(result.content) : "") : slot?.output;
+  const [printed = "", remarks] = result ? textOf(result.content).split(REMARKS) : [slot?.output];
+  const output = call.name === "bash" || result?.isError ? printed.replace(ESCAPES, "").trimEnd() : "";
   // What the user is asked to allow is shown whole, even in a shape that we did not expect.
   const unexplained = asking !== undefined && !command && change.length === 0;
 
@@ -96,7 +100,8 @@ export function ToolCallView({ agent, call, result, slot }: ToolCallProps) {
         </div>
       )}
       {unexplained && <Output text={JSON.stringify(call.arguments, null, 2)} />}
-      {output?.trim() && <Output text={output.replace(ESCAPES, "").trimEnd()} />}
+      {output && <Output text={output} />}
+      {remarks && <p class="tool-remarks muted small">{remarks.replace(/^\[\w+\] /gm, "")}</p>}
       {asking !== undefined && (
         <div class="actions">
           <Button onClick={() => agent.decide(asking, false)}>Deny</Button>

@@ -5,7 +5,7 @@ import type { Span } from "./recorder.ts";
 /** From this size on, time that round trips do not explain is put down to the data rather than to the host. */
 const BULK_BYTES = 64 << 10;
 
-export const CAUSES = { outage: "Link down", trips: "Round trips", data: "Data", host: "Host" } as const;
+export const CAUSES = { outage: "Outage", trips: "Latency", data: "Data", host: "Host" } as const;
 type Cause = keyof typeof CAUSES;
 
 const number = (span: Span, name: string) => Number(span.attributes[name] ?? 0);

@@ -35,7 +35,7 @@ export function ConnectView({ entrance }: { entrance: Entrance }) {
         )}
         {step.kind === "hostKey" && (
           <div class="stack">
-            <h2>Trust {target}?</h2>
+            <h2>Trust the host “{target}”?</h2>
             <p>The relay has not met this host before. Its key has the fingerprint:</p>
             <pre class="fingerprint">{step.fingerprints.join("\n")}</pre>
             <p class="muted">

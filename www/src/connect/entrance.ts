@@ -19,10 +19,13 @@ export class Entrance {
   readonly step = signal<Step>({ kind: "form" });
   login = initialLogin();
   private connection?: Connection;
+  private unreachable = false;
 
   constructor() {
     // A link pasted into this tab differs only in its fragment, so the browser loads nothing.
     addEventListener("hashchange", () => takeLink() && location.reload());
+    // A reload in a tunnel should not need a tap afterwards.
+    addEventListener("online", () => this.unreachable && void this.enter(this.login));
     if (this.login.token && this.login.target) void this.enter(this.login);
   }
 
@@ -30,6 +33,7 @@ export class Entrance {
     const samePlace = login.url === this.login.url && login.target === this.login.target;
     this.login = { ...login, ticket: samePlace ? this.login.ticket : undefined };
     keepLogin(this.login);
+    this.unreachable = false;
     this.step.value = { kind: "connecting" };
     try {
       const connection: Connection = connect({
@@ -62,7 +66,9 @@ export class Entrance {
       const next = await advance();
       if (this.connection === connection) this.step.value = next;
     } catch (error) {
-      if (this.connection === connection) this.cancel(explain(error));
+      if (this.connection !== connection) return;
+      this.unreachable = codeOf(error) === "unreachable";
+      this.cancel(explain(error));
     }
   }
 

@@ -11,6 +11,7 @@ import { basicSetup } from "codemirror";
 import { dark, wrap } from "../ui/appearance.ts";
 import { baseName, visible } from "../workspace/paths.ts";
 import { highlighting, theme } from "./theme.ts";
+import { wrapping } from "./wrapping.ts";
 
 /** Above this, parsing would cost a phone more than colours are worth. */
 const HIGHLIGHTED_CHARS = 2 << 20;
@@ -56,7 +57,7 @@ export class Buffer {
     });
     this.state = signal(this.view.state);
     this.stopFollowing = effect(() => {
-      const extensions = [EditorView.darkTheme.of(dark.value), wrap.value ? EditorView.lineWrapping : []];
+      const extensions = [EditorView.darkTheme.of(dark.value), wrap.value ? wrapping : []];
       this.view.dispatch({ effects: look.reconfigure(extensions) });
     });
   }

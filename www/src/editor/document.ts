@@ -39,7 +39,8 @@ export class Document {
   readonly base = signal<{ version: Version | null; format: TextFormat; doc?: Text }>();
   /** What is on disk instead of `base`, while the user has not chosen between it and the buffer. */
   readonly conflict = signal<Disk>();
-  readonly saving = signal(false);
+  private readonly saves = signal(0);
+  readonly saving = computed(() => this.saves.value > 0);
   readonly buffer = computed(() => (this.showing.value.kind === "editing" ? this.showing.value.buffer : undefined));
   private readonly doc = computed(() => this.buffer.value?.state.value.doc);
   readonly dirty = computed(() => {
@@ -84,15 +85,16 @@ export class Document {
   /** Catches up with the disk. */
   readonly sync = coalesce(() => this.inTurn(() => this.catchUp()), 100);
 
-  save(): Promise<void> {
-    return this.inTurn(async () => {
+  async save(): Promise<void> {
+    // Shown at once: during an outage, its turn may be long in coming.
+    this.saves.value++;
+    await this.inTurn(async () => {
       const [buffer, base] = [this.buffer.value, this.base.value];
       if (!buffer || !base || !this.dirty.value) return;
       const { workspace, path } = this;
       const { doc } = buffer;
       const content = encode({ text: doc.toString(), format: base.format });
       const ifUnchanged = base.version && { ...base.version, path, name: baseName(path), kind: "file" as const };
-      this.saving.value = true;
       try {
         const { saved, info } = await workspace.act(`Save ${workspace.label(path)}`, (context) =>
           unwrap(workspace.env.saveFile(path, content, { ifUnchanged }, context)),
@@ -105,8 +107,7 @@ export class Document {
       } catch (error) {
         toast(`Cannot save ${workspace.label(path)}. ${explainChange(error)} Your text is still here.`);
       }
-      this.saving.value = false;
-    });
+    }).finally(() => this.saves.value--);
   }
 
   /** Settles a conflict for the buffer: the next save replaces what is on disk. Never a file that is not text. */

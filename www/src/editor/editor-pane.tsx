@@ -10,7 +10,7 @@ import {
 } from "@codemirror/commands";
 import { openSearchPanel } from "@codemirror/search";
 import { type EditorView, runScopeHandlers } from "@codemirror/view";
-import { ArrowDown, ArrowLeft, ArrowRight, ArrowUp, FileDiff, Redo2, Search, Undo2 } from "lucide-preact";
+import { ArrowDown, ArrowLeft, ArrowRight, ArrowUp, FileDiff, Redo2, TextSearch, Undo2 } from "lucide-preact";
 import { DiffView } from "../git/diff-view.tsx";
 import { commandsOf } from "../shell/commands.ts";
 import { useIde } from "../shell/ide.ts";
@@ -52,7 +52,7 @@ export function EditorPane() {
     <>
       <div class="bar tabs">
         <TabStrip label="Open files" tabs={items} />
-        {view && <IconButton icon={Search} label="Find and replace" onClick={() => openSearchPanel(view)} />}
+        {view && <IconButton icon={TextSearch} label="Find and replace" onClick={() => openSearchPanel(view)} />}
         {view && (
           <button
             type="button"

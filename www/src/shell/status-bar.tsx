@@ -50,9 +50,10 @@ function RoundTrip() {
 }
 
 function FileStatus() {
-  const document = useIde().editors.document.value;
+  const { editors, panes } = useIde();
+  const document = editors.document.value;
   const [buffer, format] = [document?.buffer.value, document?.base.value?.format];
-  if (!buffer || !format) return null;
+  if (!buffer || !format || !panes.shows("editor")) return null;
   const { doc, selection } = buffer.state.value;
   const line = doc.lineAt(selection.main.head);
   return (

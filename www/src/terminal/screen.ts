@@ -29,6 +29,7 @@ export class Screen implements Display {
   ) {
     const xterm = new Terminal({
       fontFamily: getComputedStyle(host).getPropertyValue("--mono"),
+      lineHeight: 1.1,
       scrollback: 5000,
       minimumContrastRatio: 4.5,
     });

@@ -1,7 +1,7 @@
 /** The small parts that every view is made of. */
 import type { Signal } from "@preact/signals";
 import type { LucideIcon } from "lucide-preact";
-import type { ComponentChildren } from "preact";
+import { type ComponentChildren, toChildArray } from "preact";
 import { useId } from "preact/hooks";
 
 /** For text that is code or a name, which a phone must not improve. */
@@ -94,10 +94,16 @@ interface NoticeProps {
   actions?: ComponentChildren;
 }
 
+/** The relay's messages put commands in backticks. */
+function withCode(child: ComponentChildren): ComponentChildren {
+  if (typeof child !== "string") return child;
+  return child.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part));
+}
+
 export function Notice({ tone, children, actions }: NoticeProps) {
   return (
     <div class={`notice ${tone}`} role="alert">
-      <p>{children}</p>
+      <p>{toChildArray(children).map(withCode)}</p>
       {actions && <div class="actions">{actions}</div>}
     </div>
   );
