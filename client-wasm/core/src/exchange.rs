@@ -13,7 +13,7 @@ use crate::call::Shared;
 use crate::requests::{Inbox, Pending, Role, Undo};
 use crate::schedule::Load;
 use crate::state::State;
-use crate::{Call, Failure, Outcome};
+use crate::{Call, Failure, Outcome, json};
 
 /// How long an abort waits to learn what became of a mutation.
 pub const MUTATION_PATIENCE_MS: Millis = 1_000.0;
@@ -129,7 +129,7 @@ impl Drop for Exchange {
 }
 
 pub fn parse<T: DeserializeOwned>(frame: &Frame) -> Outcome<T> {
-    frame.parse().map_err(|_| Failure::bad_reply())
+    json::read(frame.json()).ok_or_else(Failure::bad_reply)
 }
 
 /// An open handle. Nobody waits for its `close`, which saves every read and write a round trip.

@@ -8,6 +8,7 @@ mod call;
 mod client;
 mod exchange;
 mod failure;
+mod json;
 mod link;
 pub mod ops;
 pub mod path;

@@ -15,13 +15,11 @@ use crate::path::Paths;
 use crate::requests::{Inbox, Pending, Requests, Role, Undo};
 use crate::schedule::{Direction, Load, Scheduler};
 use crate::snapshot::Snapshots;
-use crate::{CallId, Failure, Host, Outcome, Stats, code};
+use crate::{CallId, Failure, Host, Outcome, Stats, code, json};
 
 /// The daemon at the other end.
 pub struct Remote {
     pub hello: Hello,
-    /// As the daemon wrote it, with any fields that we do not know.
-    pub hello_json: String,
     pub paths: Paths,
 }
 
@@ -149,7 +147,7 @@ impl State {
             }
             match event {
                 Event::Frame(frame) => self.deliver(frame),
-                Event::Started(opened) => self.start(&opened),
+                Event::Started(opened) => self.start(*opened),
                 Event::Paused => {}
                 Event::Resumed => {
                     self.stats.reconnects += 1;
@@ -175,17 +173,13 @@ impl State {
         self.counted = [sent, received];
     }
 
-    fn start(&mut self, opened: &Opened) {
-        let hello_json = opened.hello.get();
-        match serde_json::from_slice::<Hello>(hello_json.as_bytes()) {
-            Ok(hello) if hello.protocol == PROTOCOL_VERSION => {
-                let paths = Paths::new(&hello);
-                self.remote = Some(Rc::new(Remote { hello, hello_json: hello_json.into(), paths }));
-                self.session.next_id = opened.first_request_id.max(1);
-                self.probe(Millis::NEG_INFINITY);
-            }
-            _ => self.link.abandon(&Failure::bad_reply().message),
+    fn start(&mut self, Opened { hello, first_request_id, .. }: Opened<Hello>) {
+        if hello.protocol != PROTOCOL_VERSION {
+            return self.link.abandon(&Failure::bad_reply().message);
         }
+        self.remote = Some(Rc::new(Remote { paths: Paths::new(&hello), hello }));
+        self.session.next_id = first_request_id.max(1);
+        self.probe(Millis::NEG_INFINITY);
     }
 
     fn end(&mut self, failure: Failure) {
@@ -229,7 +223,7 @@ impl State {
     }
 
     pub fn close_unclaimed(&mut self, reply: &Frame, role: Role) {
-        if let Ok(Written { handle: Some(handle) }) = reply.parse() {
+        if let Some(Written { handle: Some(handle) }) = json::read(reply.json()) {
             self.close_handle(handle, role);
         }
     }

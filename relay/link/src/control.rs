@@ -85,11 +85,11 @@ pub enum HostKeyAction {
 /// What the relay says outside the stream. A client ignores a message that it does not know.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum RelayControl {
+pub enum RelayControl<Hello = Box<RawValue>> {
     /// The answer is not ready yet. Sent at once and then every two seconds, so that the socket is not silent.
     Working {},
     /// The session runs; segments may flow from now on.
-    Opened(Opened),
+    Opened(Opened<Hello>),
     /// The answer to [`ClientControl::HostKey`]; empty unless it was a scan.
     HostKeys(HostKeys),
     /// Text for the client's `onLog`: upload progress, warnings, the daemon's stderr.
@@ -103,11 +103,11 @@ pub enum RelayControl {
 /// The relay's answer to [`Open`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Opened {
+pub struct Opened<Hello = Box<RawValue>> {
     /// How much of this owner's stream the relay has received.
     pub received: u64,
     /// The daemon's reply to `hello`, as the daemon wrote it.
-    pub hello: Box<RawValue>,
+    pub hello: Hello,
     /// How long the session waits for a client that has lost its socket.
     pub grace_ms: u64,
     /// Above every request id that an earlier owner has used.

@@ -13,6 +13,7 @@ use std::rc::Rc;
 use pi_env_link::control::{ClientControl, HostKey, HostKeyAction, HostKeys, OpenMode, Opened, RelayControl};
 use pi_env_link::{LINK_VERSION, Message, Millis, Segment, Stream};
 use pi_env_protocol::Frame;
+use pi_env_protocol::reply::Hello;
 
 pub use self::effect::{Effect, SocketId, Status};
 use self::liveness::{Liveness, Verdict};
@@ -27,7 +28,7 @@ const STALE_DIAL_MS: Millis = 1_000.0;
 
 /// What the link tells the rest of the client.
 pub enum Event {
-    Started(Opened),
+    Started(Box<Opened<Hello>>),
     Paused,
     Resumed,
     Frame(Frame),
@@ -173,7 +174,7 @@ impl Link {
         self.liveness.heard(now);
         let handled = match Message::parse(bytes) {
             Ok(Message::Control(json)) => {
-                serde_json::from_slice(json).map_or(Ok(()), |control| self.handle_control(now, control))
+                crate::json::read(json).map_or(Ok(()), |control| self.handle_control(now, control))
             }
             Ok(Message::Segment(segment)) => self.handle_segment(now, segment),
             Err(error) => Err(error.to_string()),
@@ -183,7 +184,7 @@ impl Link {
         }
     }
 
-    fn handle_control(&mut self, now: Millis, control: RelayControl) -> Result<(), String> {
+    fn handle_control(&mut self, now: Millis, control: RelayControl<Hello>) -> Result<(), String> {
         match control {
             RelayControl::Working {} => self.outage.reached_relay = true,
             RelayControl::Log(text) => self.effects.push_back(Effect::Log(text)),
@@ -200,7 +201,7 @@ impl Link {
                 self.events.push_back(if self.session.is_established() {
                     Event::Resumed
                 } else {
-                    Event::Started(opened)
+                    Event::Started(Box::new(opened))
                 });
                 (self.session.mode, self.phase, self.outage) = (OpenMode::Resume, Phase::Open, Outage::default());
                 self.effects.push_back(Effect::State(Status::Connected, None));

@@ -75,7 +75,7 @@ pub async fn attach_terminal(call: &Call, name: &str, listener: &dyn Listener) -
         }
     };
     let mut recent = Vec::new();
-    while let Some(frame) = exchange.take_if(|frame| frame.parse::<Event>().is_ok_and(|event| event.replay)) {
+    while let Some(frame) = exchange.take_if(|frame| parse::<Event>(frame).is_ok_and(|event| event.replay)) {
         recent.extend_from_slice(frame.payload());
     }
     if !recent.is_empty() {
