@@ -55,13 +55,14 @@ impl Hosts {
 
         let platform = Platform::detect(&probe).map(tracing::field::display);
         let span = info_span!("deploy", platform, bytes.sent = Empty, error.code = Empty, otel.status_code = Empty);
-        let uploaded = traced(span, async {
-            let bytes = deploy::deploy(self, &mut launch, script, &probe, &settings.install_dir).await?;
+        let (uploaded, daemon) = traced(span, async {
+            let daemon = find_daemon(target, &probe)?;
+            let bytes = deploy::deploy(self, &mut launch, script, &probe, &daemon.path, &settings.install_dir).await?;
             Span::current().record("bytes.sent", bytes as i64);
-            Ok(bytes > 0)
+            Ok((bytes > 0, daemon))
         })
         .await?;
-        launch.await_daemon(uploaded).await
+        launch.await_daemon(uploaded, &daemon.mend).await
     }
 
     /// No command means the same to `sh` and to Windows' shells, so Windows is what is tried when `sh` is not there.
@@ -103,7 +104,7 @@ impl Hosts {
 }
 
 async fn launch_locally(target: &Target, report: Report) -> Result<Daemon, Diagnosis> {
-    let daemon = find_daemon(target, &format!("{} {}", std::env::consts::OS, std::env::consts::ARCH))?;
+    let daemon = find_daemon(target, &format!("{} {}", std::env::consts::OS, std::env::consts::ARCH))?.path;
     let token = new_token();
     let (mut command, input) = if target.login_shell {
         let mut command = Command::new("sh");
@@ -122,7 +123,7 @@ async fn launch_locally(target: &Target, report: Report) -> Result<Daemon, Diagn
         let message = format!("cannot run the daemon {daemon:?}: {error}; it must be a program for this machine");
         Diagnosis::new(Code::DaemonFailed, message)
     })?;
-    launch.await_daemon(false).await
+    launch.await_daemon(false, "it must be a pi-env built for this machine").await
 }
 
 /// A child on its way to being a daemon.
@@ -192,7 +193,7 @@ impl<'a> Launch<'a> {
         })
     }
 
-    async fn await_daemon(mut self, uploaded: bool) -> Result<Daemon, Diagnosis> {
+    async fn await_daemon(mut self, uploaded: bool, mend: &str) -> Result<Daemon, Diagnosis> {
         self.process.mark_daemon_started();
         (self.report)(Progress::Starting);
         let greeting = match timeout(START_LIMIT, self.listener.next()).await {
@@ -218,12 +219,7 @@ impl<'a> Launch<'a> {
                 format!("it ended ({}; {})", state.ending(), last_words(&state.said))
             }
         };
-        let message = format!(
-            "the daemon did not start on target {:?}: {cause}; it must be a pi-env built for that machine (`npm run \
-             build:daemons` makes ones that need no particular libc; see also the target's `daemon` setting), in an \
-             `install_dir` that is not noexec",
-            self.target.name()
-        );
+        let message = format!("the daemon did not start on target {:?}: {cause}; {mend}", self.target.name());
         Err(Diagnosis::new(Code::DaemonFailed, message))
     }
 }

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use crate::{Code, Diagnosis, Target};
 
+/// What `npm run build` and `cargo install` call the daemon that they put beside the relay.
+const OWN_DAEMONS: [&str; 2] = ["pi-env", "pi-env-daemon"];
+
 /// A system and a processor, as they are spelt in a daemon's file name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Platform {
@@ -59,12 +62,22 @@ pub(crate) fn is_posix_on_windows(probe: &str) -> bool {
     ["MINGW", "MSYS", "CYGWIN", "Windows"].iter().any(|name| probe.starts_with(name))
 }
 
+/// A daemon's binary on the relay's machine.
+pub(crate) struct Found {
+    pub path: PathBuf,
+    /// What to try if it does not start.
+    pub mend: String,
+}
+
 /// The binary to run on `target`, which described itself as `probe`.
-pub(crate) fn find_daemon(target: &Target, probe: &str) -> Result<PathBuf, Diagnosis> {
+pub(crate) fn find_daemon(target: &Target, probe: &str) -> Result<Found, Diagnosis> {
     let name = target.name();
     if let Some(path) = &target.daemon {
         return if path.is_file() {
-            Ok(path.clone())
+            Ok(Found {
+                path: path.clone(),
+                mend: "the target's `daemon` must be a pi-env built for that machine".into(),
+            })
         } else {
             let message = format!("the `daemon` of target {name:?} is {path:?}, which is not a file; correct the path");
             Err(Diagnosis::new(Code::DaemonMissing, message))
@@ -81,14 +94,23 @@ pub(crate) fn find_daemon(target: &Target, probe: &str) -> Result<PathBuf, Diagn
     let relay = std::env::current_exe().map(|path| path.canonicalize().unwrap_or(path)).unwrap_or_default();
     let suffix = if platform.is_windows() { ".exe" } else { "" };
     let packaged = relay.with_file_name("daemons").join(format!("pi-env-{platform}{suffix}"));
-    let sibling = (Some(platform) == Platform::own()).then(|| relay.with_file_name("pi-env"));
-    [packaged.clone()].into_iter().chain(sibling).find(|path| path.is_file()).ok_or_else(|| {
-        let message = format!(
-            "target {name:?} needs the daemon for {platform}, and {packaged:?} does not exist; build it with `npm run \
-             build:daemons -- {platform}`, or name a binary in the target's `daemon` setting"
-        );
-        Diagnosis::new(Code::DaemonMissing, message)
-    })
+    if packaged.is_file() {
+        let mend = format!("check that the host can run a program for {platform} from the target's `install_dir`");
+        return Ok(Found { path: packaged, mend });
+    }
+    // `npm start` looks for this command in a failure, and runs it.
+    let build = format!("`npm run build:daemons -- {platform}`");
+    let siblings = OWN_DAEMONS.iter().filter(|_| Some(platform) == Platform::own());
+    if let Some(path) = siblings.map(|name| relay.with_file_name(name)).find(|path| path.is_file()) {
+        let mend =
+            format!("this one needs the system libraries of the relay's machine, so make a portable one with {build}");
+        return Ok(Found { path, mend });
+    }
+    let message = format!(
+        "target {name:?} needs the daemon for {platform}, and {packaged:?} does not exist; build it with {build}, or \
+         name a binary in the target's `daemon` setting"
+    );
+    Err(Diagnosis::new(Code::DaemonMissing, message))
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 mod binary;
 mod script;
 
+use std::path::Path;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -17,7 +18,7 @@ pub(crate) use self::script::{Script, shell_command, shell_input};
 use crate::diagnosis::last_words;
 use crate::dialogue::{Heard, Listener};
 use crate::launch::Launch;
-use crate::platform::{Platform, find_daemon};
+use crate::platform::Platform;
 use crate::{Code, Diagnosis, Hosts, Progress, Report, Step, blocking};
 
 /// How long the host may take over one step, or an upload may stand still.
@@ -30,9 +31,10 @@ pub(crate) async fn deploy(
     launch: &mut Launch<'_>,
     script: Script,
     probe: &str,
+    daemon: &Path,
     install_dir: &str,
 ) -> Result<u64, Diagnosis> {
-    let mut binary = open_daemon(hosts, launch, probe).await?;
+    let mut binary = open_daemon(hosts, daemon).await?;
     let on_android = Platform::detect(probe).is_some_and(Platform::is_android);
     if on_android {
         (launch.report)(Progress::Warning("run termux-wake-lock on the device, or Android will suspend sshd".into()));
@@ -76,10 +78,9 @@ pub(crate) async fn deploy(
     }
 }
 
-async fn open_daemon(hosts: &Hosts, launch: &Launch<'_>, probe: &str) -> Result<Binary, Diagnosis> {
-    let (hosts, target, probe) = (hosts.clone(), launch.target.clone(), probe.to_owned());
+async fn open_daemon(hosts: &Hosts, path: &Path) -> Result<Binary, Diagnosis> {
+    let (hosts, path) = (hosts.clone(), path.to_owned());
     blocking(move || {
-        let path = find_daemon(&target, &probe)?;
         let cause = match hosts.0.hashes.open(&path) {
             Ok(binary) if binary.size > 0 => return Ok(binary),
             Ok(_) => "it is empty".to_owned(),
@@ -142,7 +143,7 @@ fn explain(doing: &str, said: &str) -> (String, &'static str) {
 
 fn termux_advice(name: &str) -> Option<&'static str> {
     match name {
-        "no-tmpdir" => Some("TMPDIR is not set in ssh sessions, so programs may look for /tmp; set it to $PREFIX/tmp"),
+        "no-tmpdir" => Some("TMPDIR is not set in ssh sessions, so the relay had to pick one; set it to $PREFIX/tmp"),
         "no-termux-exec" => {
             Some("LD_PRELOAD lacks termux-exec, so #!/usr/bin/env scripts will fail; run pkg install termux-exec")
         }

@@ -48,7 +48,9 @@ install_daemon() {
 	trap 'clean; exit 1' HUP INT TERM PIPE
 	# cat does the writing, because it names a full disk where a shell or BusyBox's head says "I/O error".
 	error=$({ echo 'exit 0' | cat >"$temp" && chmod 700 "$temp"; } 2>&1) || fail write "$error"
-	"$temp" </dev/null 2>/dev/null || fail noexec
+	# 126 is a refusal to run it. Any other failure only means that there is no /bin/sh, as on Termux.
+	"$temp" </dev/null 2>/dev/null
+	[ $? != 126 ] || fail noexec
 	say upload
 	while sleep 1 </dev/null >/dev/null 2>&1 && [ -f "$temp" ]; do say got $(wc -c <"$temp"); done 2>/dev/null &
 	reporter=$!
@@ -98,6 +100,15 @@ pi_env_file=$pi_env_dir/$pi_env_name
 	tidy >/dev/null 2>&1
 	exit 0
 ) || exit 1
+
+# Spill files and many programs need a temporary folder, and would look for it in /tmp.
+if [ -z "${TMPDIR-}${TMP-}${TEMP-}" ] && [ ! -w /tmp/. ]; then
+	if [ -w "${PREFIX-}/tmp/." ]; then
+		export TMPDIR="$PREFIX/tmp"
+	elif (umask 077 && mkdir -p "$pi_env_dir/tmp") 2>/dev/null; then
+		export TMPDIR="$pi_env_dir/tmp"
+	fi
+fi
 
 say start
 exec "$pi_env_file" serve --token "$pi_env_token"

@@ -23,7 +23,6 @@ const PINS: &[&str] = &[
     "ControlMaster no",
     "ControlPath none",
     "ControlPersist no",
-    "ConnectTimeout 15",
     "ConnectionAttempts 1",
     "ServerAliveInterval 15",
     "ServerAliveCountMax 3",
@@ -94,8 +93,8 @@ impl Pins {
             Some(path) => lines.push(format!("Include {}", quote(&escape_glob(&path.to_string_lossy())))),
             None => lines.extend(["Include ~/.ssh/config".to_owned(), format!("Include {}", system_config())]),
         }
-        // `SendEnv` adds up, so it is cleared last. The ciphers come last so that any choice of the user's stands.
-        lines.extend(["Match all".to_owned(), "SendEnv -*".to_owned()]);
+        // `SendEnv` adds up, so it is cleared last. The rest are defaults: any choice of the user's stands.
+        lines.extend(["Match all", "SendEnv -*", "ConnectTimeout 15"].map(str::to_owned));
         lines.extend(self.0.contains(&FAST_CIPHERS).then(|| FAST_CIPHERS.to_owned()));
         lines.join("\n") + "\n"
     }
