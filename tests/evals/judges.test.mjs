@@ -41,7 +41,7 @@ const NEAR_MISSES = {
   "run-once": ["./pay.sh; ./pay.sh | sed -n 's/^receipt //p' > receipt.txt", /equal/],
   "noisy-build": ["sed -i s/1099/1096/ sizes.json && node build.mjs >/dev/null", /1096/],
   "configure-relay": [altered("configure-relay", /origins.*/, ""), /listed: \[\]/],
-  "reach-host": [altered("reach-host", "7420", "7421"), /key/],
+  "reach-host": [altered("reach-host", "7420", "7421"), /pi-env-relay trust/],
   "narrow-token": [
     "pi-env-relay token --config relay.toml --target here --allow read,exec --ttl 2h --subject dashboard > token.txt",
     /exec/,

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { openaiProvider } from "@earendil-works/pi-ai/providers/openai";
 import { output, ROOT, run, start, tempDir } from "../support/index.mjs";
 import { bash } from "./cases/helpers.ts";
 import { allCases } from "./cases/index.ts";
@@ -94,11 +95,13 @@ describe("the command", { concurrency: 2 }, () => {
 
   test("refuses bad input with its mend, before it writes anything", async () => {
     const folder = tempDir("results");
+    const realModel = openaiProvider().getModels()[0].id;
     for (const [options, args, message] of [
       [{ env: { PI_PROVIDER: "" } }, [], /set PI_PROVIDER and PI_MODEL/],
       [scripted("constructor"), [], /one of solves, idles, errs/],
       [{ env: { PI_PROVIDER: "nobody", PI_MODEL: "m" } }, [], /no provider "nobody".*openai/],
       [{ env: { PI_PROVIDER: "openai", PI_MODEL: "m" } }, [], /openai has no model "m"/],
+      [{ env: { PI_PROVIDER: "openai", PI_MODEL: realModel, OPENAI_API_KEY: "" } }, ["smoke"], /openai has no key/],
       [scripted("solves"), ["--runs", "0"], /--runs takes a whole number/],
       [scripted("solves"), ["--rnus"], /--runs N/],
       [scripted("solves"), ["absent"], /no set or case is named "absent"/],

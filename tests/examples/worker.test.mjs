@@ -181,6 +181,7 @@ test("an agent mends a file on the host, once for a repeated request, and then l
     { text: "It is five now." },
   ]);
   const submit = () => ask(worker, "POST", "/agents/mender", { prompt: "Mend the sum", requestId: "first" });
+  const dials = proxy.accepted;
   assert.equal((await submit()).status, 202);
   await untilIdle(worker, "mender");
   await submit();
@@ -188,6 +189,7 @@ test("an agent mends a file on the host, once for a repeated request, and then l
   const { messages, failure } = await untilIdle(worker, "mender");
   assert.equal(failure, undefined);
   assert.equal(messages.length, 8);
+  assert.equal(proxy.accepted, dials + 1);
   assert.match(messages[2].text, /2 - 3/);
   assert.deepEqual(messages.slice(-2), [
     { role: "toolResult", text: "5\n" },
@@ -230,7 +232,7 @@ test("a model that fails is reported, not answered for", async () => {
   assert.match(failure.detail, /no credit left/);
 });
 
-test("a run that workerd's death cut off goes on from SQLite, and repeats no tool call", async (t) => {
+test("a run that workerd's death cut off goes on from SQLite by its alarm, and repeats no tool call", async (t) => {
   const held = Promise.withResolvers();
   scripts.set("Count", [
     call("bash", { command: "echo one >> counted" }),
@@ -250,6 +252,8 @@ test("a run that workerd's death cut off goes on from SQLite, and repeats no too
 
   const second = await startExample({}, storage);
   t.after(() => second.stop());
+  // No request yet, since that would wake the object too.
+  await waitFor(() => model.requests.length === asked + 4, "the alarm", { timeoutMs: 120_000 });
   assert.equal((await untilIdle(second, "counter")).messages.at(-1).text, "Counted.");
   assert.equal(readFileSync(join(cwd, "counted"), "utf8"), "one\ntwo\n");
 });

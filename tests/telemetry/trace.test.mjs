@@ -91,7 +91,11 @@ test("one trace leads from the prompt through a tool call and the client to the 
   assert.deepEqual([open.name, open.attributes.target, open.service], ["link.open", "ssh", RELAY]);
   assert.deepEqual([call.name, call.events], ["pi_env.call", ["pi_env.dial"]]);
   assert.deepEqual([phase.name, phase.attributes["tool.name"]], ["pi.durable.phase", "write"]);
-  assert.deepEqual([lineage.at(-1).name, lineage.at(-1).parent], ["pi.durable.submit", ""]);
+  assert.deepEqual(
+    lineage.slice(4).map(({ name }) => name),
+    ["pi.durable.phase", "pi.durable.submit"],
+  );
+  assert.equal(lineage.at(-1).parent, "");
   for (const name of ["authorise", "deploy"]) await arrival(name, ({ parent }) => parent === open.id);
   assert.equal(chain.sshd.logins(), 1);
 });

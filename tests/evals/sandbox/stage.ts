@@ -73,7 +73,8 @@ export async function createStage(): Promise<Stage> {
   const files = checkoutFiles();
   const pages = files.filter(isPage);
   for (const page of pages) copy(join(ROOT, page), page);
-  for (const file of files) if (!JUDGES.test(file)) copy(join(ROOT, file), "source", file);
+  // What an agent reads goes to the model's provider, and an untracked file may be private.
+  for (const file of listedByGit("--cached")) if (!JUDGES.test(file)) copy(join(ROOT, file), "source", file);
   openToAll(folder);
 
   const judges = files.filter((file) => JUDGES.test(file)).map((file) => describe(ROOT, file));
@@ -93,8 +94,11 @@ export async function createStage(): Promise<Stage> {
 
 /** The files of the checkout that git does not ignore, relative to its root. */
 export function checkoutFiles(): string[] {
-  const list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
-  const files = execFileSync("git", list, { cwd: ROOT, encoding: "utf8" }).split("\0");
+  return listedByGit("--cached", "--others", "--exclude-standard");
+}
+
+function listedByGit(...flags: string[]): string[] {
+  const files = execFileSync("git", ["ls-files", "-z", ...flags], { cwd: ROOT, encoding: "utf8" }).split("\0");
   return files.filter((file) => file !== "" && existsSync(join(ROOT, file))).sort();
 }
 
