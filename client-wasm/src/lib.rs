@@ -16,6 +16,11 @@ use wasm_bindgen::prelude::*;
 use crate::runtime::{Caller, Runtime};
 use crate::values::{Args, Record};
 
+/// A quarter the size of the default allocator.
+#[cfg(target_arch = "wasm32")]
+#[global_allocator]
+static ALLOCATOR: rlsf::GlobalTlsf = rlsf::GlobalTlsf::new();
+
 /// One connection.
 #[wasm_bindgen]
 pub struct Core {

@@ -12,14 +12,15 @@ const GENERATED = join(SOURCE, "generated");
 const DIST = join(ROOT, "dist");
 const WASM_TARGET = "wasm32-unknown-unknown";
 
-/** What rustc uses by default. Stripping the module removes the section that would tell wasm-opt. */
-const WASM_FEATURES = [
-  "bulk-memory",
-  "multivalue",
-  "mutable-globals",
-  "nontrapping-float-to-int",
-  "reference-types",
-  "sign-ext",
+/** Tuned for the size after gzip, which gains when like functions stay separate and stand side by side. */
+const SHRINKING = [
+  "-Oz",
+  "--one-caller-inline-max-function-size=30",
+  "--skip-pass=merge-similar-functions",
+  "--reorder-functions-by-name",
+  "--strip-debug",
+  "--strip-producers",
+  "--strip-target-features",
 ];
 
 /** Leaves the module and its glue in client-wasm/js/generated/. */
@@ -37,8 +38,7 @@ export async function buildWasm() {
     await run("wasm-bindgen", [...options, "--out-dir", GENERATED, compiled]);
     // It describes the module's exports, whereas importing the file gives a compiled module.
     rmSync(`${module}.d.ts`);
-    const features = WASM_FEATURES.map((feature) => `--enable-${feature}`);
-    await run("wasm-opt", ["-Os", "--strip-producers", ...features, module, "-o", module]);
+    await run("wasm-opt", [...SHRINKING, module, "-o", module]);
     writeFileSync(`${module}.gz`, gzipSync(readFileSync(module), { level: 9 }));
   });
 }

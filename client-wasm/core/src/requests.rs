@@ -108,10 +108,15 @@ impl Requests {
     pub fn abandon(&mut self, id: RequestId) -> Option<Undo> {
         let pending = self.pending.get(id.0)?;
         pending.inbox = None;
-        if pending.role == Role::Mutation {
-            self.strays.push(Stray { id, end_offset: pending.end_offset, limit: None });
+        let Pending { role, undo, end_offset, .. } = *pending;
+        if role == Role::Mutation {
+            self.add_stray(id, end_offset);
         }
-        Some(pending.undo)
+        Some(undo)
+    }
+
+    pub fn add_stray(&mut self, id: RequestId, end_offset: u64) {
+        self.strays.push(Stray { id, end_offset, limit: None });
     }
 
     pub fn finish(&mut self, id: RequestId) -> Option<Pending> {

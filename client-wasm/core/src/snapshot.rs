@@ -59,8 +59,8 @@ impl Snapshots {
         self.held.is_empty()
     }
 
-    pub fn keep(&mut self, handle: Handle, snapshot: Snapshot) {
-        self.held.push((handle, Rc::new(snapshot)));
+    pub fn keep(&mut self, handle: Handle, snapshot: Rc<Snapshot>) {
+        self.held.push((handle, snapshot));
     }
 
     pub fn newest(&self, handle: Handle) -> Option<Rc<Snapshot>> {

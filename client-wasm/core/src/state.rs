@@ -122,10 +122,9 @@ impl State {
     /// Later mutations wait for a written file to be closed: a program cannot be run while it is open for writing.
     pub fn close_handle(&mut self, handle: Handle, role: Role) {
         if let Some(id) = self.tell(&Request::Close { handle }, Load::Untimed)
-            && let Some(pending) = self.session.requests.pending.get(id.0)
+            && role == Role::Mutation
         {
-            pending.role = role;
-            self.session.requests.abandon(id);
+            self.session.requests.add_stray(id, self.link.stream().written());
         }
     }
 

@@ -143,8 +143,8 @@ pub async fn list_files(
     }
     let TreeOptions { hidden, gitignore, exclude, max_entries, max_bytes, timeout_ms } = options;
     let limits = [max_entries, max_bytes, timeout_ms];
-    if limits.iter().flatten().any(|limit| *limit < 0.0 || limit.is_nan()) {
-        return Err(Failure::invalid("the limits of `listFiles` must be numbers from 0"));
+    if limits.iter().flatten().any(|limit| exact(*limit).is_none()) {
+        return Err(Failure::invalid("the limits of `listFiles` must be whole numbers from 0"));
     }
     let [max_entries, max_bytes, timeout_ms] = limits.map(|limit| limit.map(clamped));
     let request = ListFiles { path, hidden, gitignore, exclude, max_entries, max_bytes, timeout_ms };

@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
-use pi_env_protocol::reply::{Opened, Prefetched};
+use pi_env_protocol::reply::{FileKind, Opened, Prefetched};
 use pi_env_protocol::request::{Open, OpenMode, Request};
 use pi_env_protocol::{Frame, feature};
 
+use super::Place;
 use crate::exchange::{Lease, parse};
 use crate::path::{Text, wire};
 use crate::pipeline::{Pipeline, Step};
@@ -16,6 +17,8 @@ use crate::{Call, Effect, Outcome};
 
 /// What Node reads at a time from a file of unknown size, and what Pi Durable's `read` tool asks for.
 pub const CHUNK_BYTES: u64 = 64 * 1024;
+/// Covers most source files, and wastes little on a reader that wants only a part.
+const READER_PREFETCH_BYTES: u64 = 128 * 1024;
 
 /// Where content goes, piece by piece, so that it never piles up in the client.
 pub trait Sink {
@@ -45,29 +48,32 @@ pub struct Prefetch<'a> {
     call: &'a Call,
     pub bytes: Option<u64>,
     changes: u64,
+    is_for_reader: bool,
 }
 
 impl<'a> Prefetch<'a> {
-    pub async fn begin(call: &'a Call, most: u64) -> Outcome<Self> {
+    pub async fn begin(call: &'a Call, most: u64, is_for_reader: bool) -> Outcome<Self> {
         let offered = call.ready(Role::Read).await?.hello.has(feature::PREFETCH);
         let session = &mut call.state().session;
         session.prefetches += 1;
         let room = session.scheduler.lane(Direction::Down).first_piece_bytes() as u64;
         let share = room.max(CHUNK_BYTES) / session.prefetches.div_ceil(2) as u64;
         let bytes = offered.then_some(share.max(SMALL_BYTES as u64).min(most));
-        Ok(Self { call, bytes, changes: session.snapshots.changes })
+        Ok(Self { call, bytes, changes: session.snapshots.changes, is_for_reader })
     }
 
-    pub fn keep(self, lease: &Lease, prefetched: Option<Prefetched>, frame: Frame) {
+    /// Gives the snapshot for this call, during which it was taken, and keeps it for later ones if nothing has changed.
+    pub fn finish(self, lease: &Lease, prefetched: Option<Prefetched>, frame: Frame) -> Option<Rc<Snapshot>> {
+        let snapshot = Rc::new(Snapshot::new(prefetched?, frame));
         let state = &mut *self.call.state();
-        if let Some(prefetched) = prefetched
-            && (state.generation, state.session.snapshots.changes) == (lease.generation, self.changes)
+        if self.is_for_reader && (state.generation, state.session.snapshots.changes) == (lease.generation, self.changes)
         {
             if state.session.snapshots.is_empty() {
                 state.link.effects.push_back(Effect::AwaitNextTask);
             }
-            state.session.snapshots.keep(lease.handle, Snapshot::new(prefetched, frame));
+            state.session.snapshots.keep(lease.handle, snapshot.clone());
         }
+        Some(snapshot)
     }
 }
 
@@ -80,28 +86,36 @@ impl Drop for Prefetch<'_> {
     }
 }
 
-/// How a file is opened.
+/// What a file is opened for. All but the binary reader take anything, and wait for a FIFO's writer.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Opening {
-    /// Whatever it is, waiting for a FIFO's writer.
-    Anything,
-    RegularFile {
+pub enum Purpose {
+    /// For this call alone, which wants all of it.
+    Whole,
+    /// For this call alone, which wants its start.
+    Head,
+    LineReader,
+    BinaryReader {
         no_follow: bool,
     },
 }
 
 impl OpenFile {
-    pub async fn open(call: &Call, path: Text, opening: Opening, most_prefetch: u64) -> Outcome<Self> {
-        let prefetch = Prefetch::begin(call, most_prefetch).await?;
-        let mode = (opening == Opening::Anything).then_some(OpenMode::Read);
-        let no_follow = opening == Opening::RegularFile { no_follow: true };
+    pub async fn open(call: &Call, place: &Place, purpose: Purpose) -> Outcome<(Self, Option<Rc<Snapshot>>)> {
+        let path = call.resolve(place).await?;
+        let (most, mode) = match purpose {
+            Purpose::Whole => (u64::MAX, Some(OpenMode::Read)),
+            Purpose::Head | Purpose::LineReader => (CHUNK_BYTES, Some(OpenMode::Read)),
+            Purpose::BinaryReader { .. } => (READER_PREFETCH_BYTES, None),
+        };
+        let prefetch = Prefetch::begin(call, most, !matches!(purpose, Purpose::Whole | Purpose::Head)).await?;
+        let no_follow = purpose == Purpose::BinaryReader { no_follow: true };
         let request = Open { path: wire(&path), no_follow, mode, prefetch: prefetch.bytes };
         let frame = call.request(Request::Open(request), Load::TimedIfLarge).await?;
         let Opened { handle, info, stat, prefetched, .. } = parse(&frame)?;
         let lease = call.lease(handle, Role::Read);
-        prefetch.keep(&lease, prefetched, frame);
-        let regular = info.or(stat).filter(|info| info.kind == pi_env_protocol::reply::FileKind::File);
-        Ok(Self { lease, path, size: regular.map_or(0, |info| info.size) })
+        let snapshot = prefetch.finish(&lease, prefetched, frame);
+        let regular = info.or(stat).filter(|info| info.kind == FileKind::File);
+        Ok((Self { lease, path, size: regular.map_or(0, |info| info.size) }, snapshot))
     }
 
     /// Binds a later call to this file, and gives its snapshot if that still holds.
@@ -111,10 +125,17 @@ impl OpenFile {
     }
 
     /// Reads up to `length` bytes at `offset`, and fewer only at the end of the file.
-    pub async fn read(&self, call: &Call, mut offset: u64, length: u64, sink: &mut dyn Sink) -> Outcome<()> {
+    pub async fn read(
+        &self,
+        call: &Call,
+        snapshot: Option<Rc<Snapshot>>,
+        mut offset: u64,
+        length: u64,
+        sink: &mut dyn Sink,
+    ) -> Outcome<()> {
         let end = offset.saturating_add(length);
         sink.expect(end.min(self.size).saturating_sub(offset))?;
-        if let Some(snapshot) = self.resume(call)? {
+        if let Some(snapshot) = snapshot {
             let (bytes, at_end) = snapshot.read(offset, length);
             sink.push(bytes)?;
             offset = if at_end { end } else { offset + bytes.len() as u64 };

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::download::{CHUNK_BYTES, OpenFile, Opening};
+use super::download::{CHUNK_BYTES, OpenFile, Purpose};
 use super::{MAX_SAFE_INTEGER, Place, Sink};
 use crate::path::Text;
 use crate::{Call, CallId, Failure, Outcome, code};
@@ -84,10 +84,10 @@ pub async fn read_lines(call: &Call, place: &Place, max_lines: Option<f64>, line
     if wanted <= 0.0 {
         return Ok(());
     }
-    let prefetch = if max_lines.is_some() { CHUNK_BYTES } else { u64::MAX };
-    let file = OpenFile::open(call, call.resolve(place).await?, Opening::Anything, prefetch).await?;
+    let purpose = if max_lines.is_some() { Purpose::Head } else { Purpose::Whole };
+    let (file, snapshot) = OpenFile::open(call, place, purpose).await?;
     let mut sink = FirstLines { splitter: Splitter::default(), wanted, lines };
-    file.read(call, 0, MAX_SAFE_INTEGER, &mut sink).await?;
+    file.read(call, snapshot, 0, MAX_SAFE_INTEGER, &mut sink).await?;
     sink.splitter.end_line(false);
     sink.push(&[])
 }
@@ -113,8 +113,8 @@ impl Sink for Vec<u8> {
 
 /// `openTextLineReader`. The reader goes by this call's id. Gives its path.
 pub async fn open_reader(call: &Call, place: &Place) -> Outcome<Text> {
-    let path = call.resolve(place).await?;
-    let file = OpenFile::open(call, path.clone(), Opening::Anything, CHUNK_BYTES).await?;
+    let (file, _) = OpenFile::open(call, place, Purpose::LineReader).await?;
+    let path = file.path.clone();
     call.register(Rc::new(LineReader { file, progress: RefCell::default() }));
     Ok(path)
 }
@@ -131,7 +131,7 @@ pub async fn read_line(call: &Call, opener: CallId) -> Outcome<Option<Line>> {
             *offset
         };
         let mut chunk = Vec::new();
-        reader.file.read(call, offset, CHUNK_BYTES, &mut chunk).await?;
+        reader.file.read(call, reader.file.resume(call)?, offset, CHUNK_BYTES, &mut chunk).await?;
         let mut progress = reader.progress.borrow_mut();
         // Or another call on this reader was quicker.
         if progress.offset == offset {

@@ -6,7 +6,7 @@ use pi_env_protocol::LineScanner;
 use pi_env_protocol::reply::{LineScan, WithPrefetched};
 use pi_env_protocol::request::{Request, ScanLines};
 
-use super::download::{CHUNK_BYTES, OpenFile, Opening, Prefetch};
+use super::download::{CHUNK_BYTES, OpenFile, Prefetch, Purpose};
 use super::{FileInfo, Place, Sink, exact};
 use crate::exchange::parse;
 use crate::path::Text;
@@ -15,18 +15,16 @@ use crate::{Call, CallId, Failure, Outcome, code};
 
 /// Node's limit.
 const MAX_FILE_BYTES: u64 = (1 << 31) - 1;
-/// Covers most source files, and wastes little on a reader that wants only a part.
-const READER_PREFETCH_BYTES: u64 = 128 * 1024;
 
 /// `readBinaryFile` and `readTextFile`.
 pub async fn read_file(call: &Call, place: &Place, sink: &mut dyn Sink) -> Outcome<()> {
     let too_large = || Failure::new(code::TOO_LARGE, "the file is 2 GiB or more; read it through `openBinaryReader`");
-    let file = OpenFile::open(call, call.resolve(place).await?, Opening::Anything, u64::MAX).await?;
+    let (file, snapshot) = OpenFile::open(call, place, Purpose::Whole).await?;
     if file.size > MAX_FILE_BYTES {
         return Err(too_large());
     }
     if file.size > 0 {
-        return file.read(call, 0, file.size, sink).await;
+        return file.read(call, snapshot, 0, file.size, sink).await;
     }
     // A FIFO, a device or a file of /proc, where a read may block and must follow the one before.
     let mut total = 0;
@@ -45,9 +43,9 @@ pub async fn read_file(call: &Call, place: &Place, sink: &mut dyn Sink) -> Outco
 
 /// `openBinaryReader`. The reader goes by this call's id. Gives its path.
 pub async fn open_reader(call: &Call, place: &Place, no_follow: bool) -> Outcome<Text> {
-    let opening = Opening::RegularFile { no_follow };
-    let path = call.resolve(place).await?;
-    call.register(Rc::new(OpenFile::open(call, path.clone(), opening, READER_PREFETCH_BYTES).await?));
+    let (file, _) = OpenFile::open(call, place, Purpose::BinaryReader { no_follow }).await?;
+    let path = file.path.clone();
+    call.register(Rc::new(file));
     Ok(path)
 }
 
@@ -67,7 +65,7 @@ pub async fn read_at(call: &Call, opener: CallId, offset: f64, length: f64, sink
     let (Some(offset), Some(length)) = (exact(offset), exact(length)) else {
         return Err(Failure::invalid("offset and length must be whole numbers from 0 to 2^53 - 1"));
     };
-    file.read(call, offset, length, sink).await
+    file.read(call, file.resume(call)?, offset, length, sink).await
 }
 
 /// `BinaryReader.scanLines`.
@@ -85,10 +83,10 @@ pub async fn scan_lines(call: &Call, opener: CallId, start: f64, end: Option<f64
         scanner.push(whole);
         return Ok(scanner.finish());
     }
-    let prefetch = Prefetch::begin(call, CHUNK_BYTES + 3).await?;
+    let prefetch = Prefetch::begin(call, CHUNK_BYTES + 3, true).await?;
     let request = ScanLines { handle: file.lease.handle, start_line, end_line, prefetch: prefetch.bytes };
     let frame = call.request(Request::ScanLines(request), Load::Untimed).await?;
     let scan = parse(&frame)?;
-    prefetch.keep(&file.lease, parse::<WithPrefetched>(&frame)?.prefetched, frame);
+    prefetch.finish(&file.lease, parse::<WithPrefetched>(&frame)?.prefetched, frame);
     Ok(scan)
 }
