@@ -50,7 +50,7 @@ const wrangler = start(process.execPath, [program, "dev", ...flags], {
   },
 });
 wrangler.child.stderr.pipe(process.stderr);
-const [, url] = await wrangler.waitForOutput(/Ready on (http:\S+)\s/);
+const [, url] = await wrangler.waitForOutput(/Ready on (http:\S+)\s/, "stdout", { timeoutMs: 600_000 });
 
 console.log(`The worker is on ${url} until Ctrl-C. Try:
 

@@ -261,8 +261,11 @@ test("a run that workerd's death cut off goes on from SQLite by its alarm, and r
 test("the one command serves it under wrangler, from its wrangler.json", async (t) => {
   const env = { HOME: tempDir("home"), INIT_CWD: cwd, MODEL_URL: model.url, MODEL_ID: "m", MODEL_API_KEY: MODEL_KEY };
   const dev = start(process.execPath, [join(import.meta.dirname, "dev-worker.mjs"), "--port", "0"], { env });
-  t.after(() => dev.stop());
-  const [, authorization, url] = await dev.waitForOutput(/'Authorization: (Bearer \w+)' (\S+)\/run /);
+  t.after(() => dev.stop("SIGINT", 60_000));
+  // wrangler takes many seconds of CPU to start.
+  const [, authorization, url] = await dev.waitForOutput(/'Authorization: (Bearer \w+)' (\S+)\/run /, "stdout", {
+    timeoutMs: 300_000,
+  });
   const headers = { authorization };
 
   assert.equal((await ask({ url }, "POST", "/run", { argv: ["pwd"] }, headers)).stdout, `${cwd}\n`);
