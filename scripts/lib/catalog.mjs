@@ -73,6 +73,7 @@ const CATALOG = {
   setpriv: { apt: "util-linux" },
   strace: { apt: "strace" },
   unshare: { apt: "util-linux" },
+  vim: { apt: "vim", conda: "vim" },
 
   mingw: { programs: ["x86_64-w64-mingw32-gcc"], apt: "gcc-mingw-w64-x86-64" },
   "qemu-aarch64": { apt: "qemu-user" },
