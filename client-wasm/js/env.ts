@@ -203,7 +203,9 @@ export class RemoteExecutionEnv implements ExecutionEnv {
     context: Context,
   ): Promise<Result<ShellExecResult, ExecutionError>> {
     const { shellPath, shellEnv } = this.#options;
-    const shell = { owner: this.#owner, cwd: this.cwd, shellPath, shellEnv: variables(shellEnv) };
+    // Merged here, because an `undefined` in `env` hides a variable of `shellEnv`.
+    const inherited = variables({ ...shellEnv, ...options?.env });
+    const shell = { owner: this.#owner, cwd: this.cwd, shellPath, shellEnv: inherited };
     return exec(
       this.#channel,
       { ...shell, command, options, env: variables(options?.env) },
