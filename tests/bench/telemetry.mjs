@@ -7,8 +7,9 @@ import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trac
 import { createOtelTelemetry } from "pi-env-web/otel";
 import { bundle, getOrThrow, ROOT, removeDir, startRelay, tempDir } from "../support/index.mjs";
 
-const WARM_UP_ROUNDS = 1000;
-const ROUNDS = 6000;
+const WARM_UP_ROUNDS = 2000;
+/** With fewer, the noise of a busy machine comes near the target. */
+const ROUNDS = 20_000;
 const TARGET_PERCENT = 2;
 
 /** The built package with a switch that takes `traceCall` out, so that both sides can share one connection. */
