@@ -74,6 +74,20 @@ const FAULTS = [
     /Interactive sessions only.*without a terminal/,
     { sshd: { shell: script("[ -t 0 ] || { echo Interactive sessions only >&2; exit 1; }") } },
   ],
+  [
+    "a banner without a newline, and no sessions",
+    "login",
+    "shell_failed",
+    /open failed/,
+    { sshd: { options: ["MaxSessions 0", `Banner ${put(join(tempDir("banner"), "text"), "Authenticated to use")}`] } },
+  ],
+  [
+    "no sessions behind a proxy",
+    "login",
+    "shell_failed",
+    /open failed/,
+    { sshd: { options: ["MaxSessions 0"] }, sshConfig: "ProxyCommand busybox nc %h %p" },
+  ],
   ["no sessions", "login", "shell_failed", /open failed/, { sshd: { options: ["MaxSessions 0"] } }],
   ["a missing daemon", "platform", "daemon_missing", /`daemon`/, { target: { daemon: "missing" } }],
   [

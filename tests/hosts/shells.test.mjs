@@ -41,14 +41,17 @@ function busyboxFolder(folder, without = []) {
   return folder;
 }
 
-describe("login shells", { concurrency: 4 }, () => {
-  // First, since it waits out a limit while the others run.
-  test("a profile that swallows stdin fails in bounded time with the cause", async (t) => {
-    const home = { ".profile": "echo waiting for input; cat >/dev/null" };
-    const host = await withShell(t, "sh", { login: true, home });
-    assert.match(await host.fails("login", "shell_failed"), /waiting for input.*must not read stdin/);
-    assert.equal(host.sshd.logins(), 1);
-  });
+describe("login shells", { concurrency: 5 }, () => {
+  // First, since they wait out a limit while the others run.
+  for (const [kind, text] of [
+    ["swallows stdin", "cat >/dev/null"],
+    ["execs fish", `exec ${which("fish")}`],
+  ]) {
+    test(`a profile that ${kind} fails in bounded time with the cause`, async (t) => {
+      const host = await withShell(t, "sh", { login: true, home: { ".profile": `echo last words; ${text}` } });
+      assert.match(await host.fails("login", "shell_failed"), /last words.*must not read stdin or start another shell/);
+    });
+  }
 
   for (const [name, { always, profile, addPath }] of Object.entries(SHELLS)) {
     for (const login of [false, true]) {
@@ -61,8 +64,10 @@ describe("login shells", { concurrency: 4 }, () => {
         put(join(host.home, "noise"), "PI-ENV 0\n\0\x1b[31mÿ motd".repeat(5000));
         script("echo found", join(host.home, "bin/only-in-profile"));
 
-        const { env } = await host.connect();
+        const lines = [];
+        const { env } = await host.connect({ onLog: (line) => lines.push(line) });
         await assertCarriesBytes(env);
+        if (login || name !== "sh") assert.match(lines.join("\n"), /motd/);
         const found = await exec(env, ["sh", "-c", "only-in-profile 2>/dev/null || echo missing"]);
         assert.equal(found, login ? "found\n" : "missing\n");
         assert.equal(host.sshd.logins(), 1);

@@ -48,7 +48,10 @@ try {
 			# A virus scanner may hold the new file for a while, and another launch may get there first.
 			for ($try = 1; !(IsDaemon $file); $try++) {
 				if ($try -gt 20) { throw $last }
-				try { [IO.File]::Delete($file); [IO.File]::Move($temp, $file) } catch { $last = $_; Start-Sleep -m 250 }
+				try {
+					if ($try -gt 1) { [IO.File]::Delete($file) }
+					[IO.File]::Move($temp, $file)
+				} catch { $last = $_; Start-Sleep -m 250 }
 			}
 		} finally {
 			try { $out.Close() } finally { [IO.File]::Delete($temp) }

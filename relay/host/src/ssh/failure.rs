@@ -22,7 +22,9 @@ pub(crate) enum Chatter {
 
 impl Chatter {
     pub fn of(line: &str) -> Option<Self> {
-        if line.starts_with("Authenticated to ") {
+        // The server's banner comes just before, and need not end its last line.
+        let after = line.rsplit_once("Authenticated to ").map_or("", |(_, after)| after);
+        if after.contains(" ([") || after.contains(" (via proxy)") {
             return Some(Self::LoggedIn);
         }
         let summary = ["Transferred: sent ", "Bytes per second: sent "];
