@@ -28,8 +28,16 @@ impl LineScanner {
         if self.offset == self.bom_bytes as u64 {
             self.bom_bytes += BOM[self.bom_bytes..].iter().zip(bytes).take_while(|(bom, byte)| bom == byte).count();
         }
-        let newlines = count_newlines(bytes);
+        let newlines = memchr::memchr_iter(b'\n', bytes).count() as u64;
         if self.scan.newlines + newlines < self.start_line || self.scan.newlines >= self.end_line {
+            self.scan.newlines += newlines;
+            self.offset += bytes.len() as u64;
+        } else if self.scan.newlines > self.start_line && self.scan.newlines + newlines < self.end_line {
+            // All of it is selected, and neither the first line nor the last ends here.
+            self.selected.push(bytes);
+            if let Some(at) = bytes.iter().rposition(|byte| *byte == b'\n') {
+                self.scan.last_line_start = self.offset + at as u64 + 1;
+            }
             self.scan.newlines += newlines;
             self.offset += bytes.len() as u64;
         } else {
@@ -86,11 +94,6 @@ impl LineScanner {
     }
 }
 
-/// Sums in bytes, a short run at a time, which compiles to vector instructions.
-fn count_newlines(bytes: &[u8]) -> u64 {
-    bytes.chunks(224).map(|run| u64::from(run.iter().map(|byte| u8::from(*byte == b'\n')).sum::<u8>())).sum()
-}
-
 /// The UTF-8 size that bytes have once each invalid sequence has become U+FFFD.
 #[derive(Debug, Default)]
 struct DecodedSize {
@@ -107,7 +110,10 @@ impl DecodedSize {
             let joined = [&std::mem::take(&mut self.unfinished), bytes].concat();
             return self.push(&joined);
         }
-        let mut chunks = bytes.utf8_chunks().peekable();
+        // The strict check is several times quicker than the chunks.
+        let valid = str::from_utf8(bytes).map_or_else(|error| error.valid_up_to(), str::len);
+        self.total += valid as u64;
+        let mut chunks = bytes[valid..].utf8_chunks().peekable();
         while let Some(chunk) = chunks.next() {
             self.total += chunk.valid().len() as u64;
             match str::from_utf8(chunk.invalid()) {
