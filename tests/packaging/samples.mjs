@@ -43,7 +43,7 @@ async function checkCommands(code) {
   for (const [, script] of text.matchAll(/\bnpm run ([\w:-]+)/g)) {
     assert.ok(script in MANIFEST.scripts, `there is no script ${script}`);
   }
-  const calls = /(?:^|[;&|(/]|\bsudo(?: -u \S+)?)[ \t]*pi-env-relay +([a-z]+)([^\n|;&)]*)/gm;
+  const calls = /(?:^|[;&|(/]|\bsudo(?: -u \S+)?)[ \t]*pi-env-relay +([a-z]+)(?!\S)([^\n|;&)]*)/gm;
   for (const [, command, rest] of text.matchAll(calls)) {
     const help = await output(RELAY, ["help", command]);
     for (const [flag] of rest.matchAll(/(?<=\s)--[\w-]+/g)) assert.match(help, new RegExp(`${flag}\\s`));
