@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { chmodSync, lstatSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { becomes, read, useStage, writeFiles } from "./ide.mjs";
+import { becomes, Ide, read, useStage, writeFiles } from "./ide.mjs";
 
 const stage = useStage();
 
@@ -152,6 +152,20 @@ test("closing a dirty tab asks, and text that was discarded does not come back",
   await ide.reload();
   await ide.openFile("a.txt");
   assert.equal(await ide.text(), "a");
+});
+
+test("opening a file in a second tab leaves the first tab's unsaved text stored", async (t) => {
+  const root = stage.folder({ "a.txt": "a" });
+  const first = await stage.open(t, root);
+  const second = new Ide(await first.page.context().newPage());
+  await second.page.goto(stage.link(root));
+  await second.connected();
+  await first.openFile("a.txt");
+  await first.type("!");
+  await second.openFile("a.txt");
+  await second.press("Close a.txt");
+  await first.reload();
+  await becomes(first.text, "a!");
 });
 
 test("a token that may only read gets a refusal, and keeps its text", async (t) => {

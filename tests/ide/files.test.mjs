@@ -35,6 +35,13 @@ test("the tree lists a folder when it is opened, and follows changes in it", asy
   renameSync(join(root, "src"), join(root, "lib"));
   writeFiles(root, { "src/other.txt": "" });
   await becomes(ide.rows, ["lib", "src", "other.txt", "b10.txt", "link"]);
+
+  renameSync(root, `${root}-away`);
+  await ide.sees("Cannot list this folder");
+  renameSync(`${root}-away`, root);
+  // The page may notice first.
+  await ide.button("Try again").evaluateAll((buttons) => buttons[0]?.click());
+  await ide.row("other.txt").waitFor();
 });
 
 test("of 50,000 entries only those in view are drawn, and one more does not list them all again", async (t) => {
@@ -112,7 +119,7 @@ test("awkward names are shown and handled as names, when opened, searched, diffe
 
   await ide.side("Changes");
   for (const [index, name] of names.entries()) {
-    await page.getByRole("option", { name: `${shown(name)}, modified`, exact: true }).click();
+    await page.getByRole("option", { name: `${shown(name)} modified`, exact: true }).click();
     await becomes(() => page.locator(".patch .removed > :last-child").allTextContents(), [`old <b>${index}</b>`]);
   }
 
@@ -135,12 +142,15 @@ test("changes are those below the open folder, of every kind, and follow a commi
   git(root, "mv", "was.txt", "is.txt");
   const ide = await stage.open(t, root);
   await ide.side("Changes");
-  const listed = () => ide.page.getByRole("option").evaluateAll((rows) => rows.map((row) => row.ariaLabel));
-  await becomes(listed, ["gone.txt, deleted", "is.txt, renamed", "new/file.txt, untracked"]);
+  const listed = () =>
+    ide.page
+      .getByRole("option")
+      .evaluateAll((rows) => rows.map((row) => `${row.textContent} ${row.lastChild.ariaLabel}`));
+  await becomes(listed, ["gone.txt deleted", "is.txt renamed", "file.txtnew untracked"]);
   for (const [name, text] of [
     ["gone.txt", /−\s*gone/],
     ["is.txt", /rename from app\/was\.txt/],
-    ["new/", /\+\s*fresh/],
+    ["file.txt", /\+\s*fresh/],
   ]) {
     await ide.page.getByRole("option", { name }).click();
     await becomes(() => ide.page.getByRole("region", { name: "Diff" }).innerText(), text);

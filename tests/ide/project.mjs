@@ -58,7 +58,7 @@ export function git(root, ...args) {
 }
 
 export function commitAll(root) {
-  git(root, "init", "-q", "-b", "main");
+  git(root, "-c", "init.defaultBranch=main", "init", "-q");
   git(root, "add", "-A");
   git(root, "commit", "-q", "-m", "Start");
   return root;

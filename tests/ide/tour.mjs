@@ -84,6 +84,11 @@ export async function tour(t, stage, visitorOptions, visit) {
   await ide.dialog.getByRole("combobox").fill("car");
   await see("quick-open");
   await dismiss();
+  await ide.command("Open folder");
+  await ide.dialog.getByRole("option", { name: "src", exact: true }).waitFor();
+  await see("open-folder");
+  await dismiss();
+  await ide.touch(ide.row("cart.js"));
 
   await ide.pane("Agent");
   await ide.sees("No model is set");
@@ -108,9 +113,9 @@ export async function tour(t, stage, visitorOptions, visit) {
   if (ide.phone) await see("editor");
 
   await ide.side("Changes");
-  await page.getByRole("option", { name: "src/cart.js, modified" }).waitFor();
+  await page.getByRole("option", { name: "cart.js src modified" }).waitFor();
   if (ide.phone) await see("changes");
-  await ide.touch(page.getByRole("option", { name: "src/cart.js, modified" }));
+  await ide.touch(page.getByRole("option", { name: "cart.js src modified" }));
   await page.getByRole("region", { name: "Diff" }).waitFor();
   await see("diff");
 

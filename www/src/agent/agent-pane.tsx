@@ -34,7 +34,7 @@ export function AgentPane() {
   if (editing.value) body = <SettingsForm onSaved={onSaved} onCancel={edit(false)} />;
   else if (!ready || !agent) {
     body = (
-      <Empty icon={Sparkles} title="No model is set">
+      <Empty icon={Sparkles} title={settings.value.model ? "The model needs its API key" : "No model is set"}>
         <p>
           The agent runs in this page, and reads, edits and runs commands on the host. Give it your provider's API key,
           or the URL of any OpenAI-compatible server.

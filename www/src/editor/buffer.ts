@@ -109,6 +109,11 @@ export class Buffer {
     this.view.dispatch({ effects: EditorView.scrollIntoView(this.view.state.selection.main, { y: "center" }) });
   }
 
+  keepCursorInView(): void {
+    const { view } = this;
+    if (view.hasFocus) view.dispatch({ effects: EditorView.scrollIntoView(view.state.selection.main.head) });
+  }
+
   dispose(): void {
     this.stopFollowing();
     this.view.destroy();

@@ -44,6 +44,10 @@ function TextView({ document, buffer }: { document: Document; buffer: Buffer }) 
   useLayoutEffect(() => {
     host.current?.replaceChildren(buffer.view.dom);
     buffer.reveal();
+    // A phone's keyboard takes the lower half, where the cursor may just have been put.
+    const observer = new ResizeObserver(() => buffer.keepCursorInView());
+    observer.observe(buffer.view.scrollDOM);
+    return () => observer.disconnect();
   }, [buffer]);
 
   const wanted = document.wanted.value;

@@ -56,6 +56,8 @@ export class Document {
   private turn: Promise<unknown> = Promise.resolve();
   private draftTimer?: number;
   private started = false;
+  /** A draft that this page did not store or restore is another tab's. */
+  private ownsDraft: boolean;
 
   constructor(
     private readonly workspace: Workspace,
@@ -65,6 +67,7 @@ export class Document {
     private draft?: Draft,
   ) {
     this.location = signal(path);
+    this.ownsDraft = draft !== undefined;
   }
 
   get path(): string {
@@ -123,7 +126,7 @@ export class Document {
 
   moveTo(path: string): void {
     if (this.draft && !this.buffer.value) void this.drafts.put(path, this.draft);
-    void this.drafts.put(this.path, undefined);
+    if (this.ownsDraft) void this.drafts.put(this.path, undefined);
     this.location.value = path;
     void this.buffer.value?.name(path);
     if (this.buffer.value) this.storeDraft();
@@ -134,7 +137,7 @@ export class Document {
   dispose(): void {
     this.abort.abort();
     clearTimeout(this.draftTimer);
-    if (this.dirty.value || this.atRisk) void this.drafts.put(this.path, undefined);
+    if (this.ownsDraft) void this.drafts.put(this.path, undefined);
     this.buffer.value?.dispose();
   }
 
@@ -245,7 +248,9 @@ export class Document {
     const [doc, base] = [this.doc.value, this.base.value];
     const draft = doc && base && this.dirty.value ? toDraft(doc, base.format, base.version) : undefined;
     try {
-      await this.drafts.put(this.path, draft);
+      const needed = draft !== undefined || this.ownsDraft;
+      this.ownsDraft = draft !== undefined;
+      if (needed) await this.drafts.put(this.path, draft);
       if (doc === this.doc.value) this.atRisk = false;
     } catch (error) {
       if (draft) toast(`Unsaved text will not survive a reload: the browser cannot store it. ${explain(error)}`);

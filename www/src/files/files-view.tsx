@@ -19,6 +19,7 @@ import {
   Upload,
 } from "lucide-preact";
 import type { HTMLAttributes } from "preact";
+import { GitMark } from "../git/git-mark.tsx";
 import { type Ide, useIde } from "../shell/ide.ts";
 import { Button, Empty, IconButton, Notice, Spinner } from "../ui/controls.tsx";
 import { below, type MenuItem, showMenu } from "../ui/menu.tsx";
@@ -151,7 +152,7 @@ function TreeRows(props: { acceptsDrops(folder: string): HTMLAttributes<HTMLDivE
     ...props.acceptsDrops(folderOf(row)),
     class: `row ${props.dropFolder === row.key ? "dropping" : ""}`,
     style: { "--depth": String(row.depth) },
-    "aria-label": visible(row.name),
+    "aria-label": [visible(row.name), row.folder?.problem.value].filter(Boolean).join(" "),
     "aria-level": row.depth + 1,
     "aria-posinset": row.position,
     "aria-setsize": row.siblings,
@@ -182,7 +183,7 @@ function TreeRows(props: { acceptsDrops(folder: string): HTMLAttributes<HTMLDivE
             <span class="clip grow small error-text" title={problem}>
               {problem}
             </span>
-            {status && <span class={`git-mark git-${status}`}>{isFolder(row) ? "•" : status}</span>}
+            {status && <GitMark status={status} folder={isFolder(row)} />}
             <IconButton
               icon={Ellipsis}
               label={`Actions for ${visible(row.name)}`}

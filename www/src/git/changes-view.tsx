@@ -6,8 +6,7 @@ import { useIde } from "../shell/ide.ts";
 import { Empty, IconButton, Notice } from "../ui/controls.tsx";
 import { RowList } from "../ui/row-list.tsx";
 import { relativeTo } from "../workspace/paths.ts";
-import "./git.css";
-import { STATUS_NAMES } from "./git.ts";
+import { GitMark } from "./git-mark.tsx";
 
 export function ChangesView() {
   const { git, editors, workspace } = useIde();
@@ -36,14 +35,11 @@ export function ChangesView() {
           rows={git.changes.value}
           cursor={cursor}
           onActivate={({ key }) => editors.openDiff(key)}
-          attributes={({ key, status }) => ({ "aria-label": `${workspace.label(key)}, ${STATUS_NAMES[status]}` })}
         >
           {({ key, status }) => (
             <>
               <FileLabel path={relativeTo(workspace.root, key)} />
-              <span class={`git-mark git-${status}`} title={STATUS_NAMES[status]}>
-                {status}
-              </span>
+              <GitMark status={status} />
             </>
           )}
         </RowList>

@@ -39,6 +39,11 @@ export function followAppearance(): void {
     document.querySelector("meta[name=theme-color]")?.setAttribute("content", dark.value ? "#1b1e24" : "#f4f5f7");
   });
 
+  // Safari on a phone zooms in on the editor's small text when it gets the focus. This stops that, and there it still
+  // lets the user pinch, which it would not in other browsers.
+  const meta = document.querySelector<HTMLMetaElement>("meta[name=viewport]");
+  if (meta && MAC && navigator.maxTouchPoints > 1) meta.content += ", maximum-scale=1";
+
   // Safari lays its keyboard over the page and scrolls it, so the page is fitted to what stays visible.
   const viewport = window.visualViewport;
   if (!viewport) return;
@@ -53,7 +58,10 @@ export function followAppearance(): void {
     root.style.setProperty("--visible-height", `${viewport.height}px`);
     root.style.setProperty("--visible-top", `${viewport.offsetTop}px`);
   };
-  viewport.addEventListener("resize", fit);
+  viewport.addEventListener("resize", () => {
+    fit();
+    if (document.activeElement instanceof HTMLInputElement) document.activeElement.scrollIntoView({ block: "nearest" });
+  });
   viewport.addEventListener("scroll", fit);
   fit();
 }

@@ -37,7 +37,7 @@ export class Watcher {
 
   /** Reads everything again, and retries a watcher that failed. */
   refresh(): void {
-    for (const follower of this.followers) follower.changed(follower.paths());
+    for (const follower of this.followers) follower.changed([this.workspace.root, ...follower.paths()]);
     void this.update();
   }
 
