@@ -34,7 +34,7 @@ pub fn hello(features: Features) -> Hello {
         protocol: PROTOCOL_VERSION,
         version: VERSION.into(),
         pid: std::process::id(),
-        os: std::env::consts::OS.into(),
+        os: sys::OS.into(),
         arch: std::env::consts::ARCH.into(),
         home: sys::home(),
         tmpdir: sys::tmpdir(),

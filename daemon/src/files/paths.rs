@@ -1,6 +1,5 @@
 //! Operations on a path that leave nothing open.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use pi_env_protocol::code;
@@ -50,7 +49,11 @@ pub fn mkdtemp(prefix: &str) -> Outcome<Located> {
 }
 
 pub fn mkdir(path: &str, recursive: bool) -> Outcome<Done> {
-    if recursive { make_directories(Path::new(path)) } else { fs::create_dir(path).during("mkdir", path) }?;
+    if recursive {
+        make_directories(Path::new(path))
+    } else {
+        sys::make_directory(Path::new(path)).during("mkdir", path)
+    }?;
     Ok(Done {})
 }
 
@@ -59,7 +62,7 @@ pub fn make_directories(path: &Path) -> Outcome<()> {
     let mut missing = vec![path];
     let mut descending = false;
     while let Some(path) = missing.pop() {
-        let Err(mut error) = fs::create_dir(path).during("mkdir", path) else {
+        let Err(mut error) = sys::make_directory(path).during("mkdir", path) else {
             descending = true;
             continue;
         };
@@ -125,7 +128,8 @@ fn remove_entry(path: PathBuf, steps: &mut Vec<Removal>) -> Outcome<()> {
         code::ENOTDIR => return unlink_error.map_or(Ok(()), Err),
         _ => return Err(error),
     }
-    let listing = fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let listing =
+        sys::read_directory(&path).and_then(|entries| entries.map(|entry| Ok(path.join(entry?.file_name()))).collect());
     let mut entries: Vec<PathBuf> = listing.during("scandir", &path)?;
     entries.sort_unstable_by(|a, b| b.as_os_str().cmp(a.as_os_str()));
     steps.push(Removal::Emptied(path));

@@ -2,13 +2,20 @@
 //!
 //! One back end is chosen at compile time. This file has the types that all share and the list of what each must
 //! export; `unix` documents the contract of every item. `unix` in turn takes what POSIX leaves open from a flavour,
-//! which is `linux` for Linux and Android.
+//! which is `macos`, or `linux` for Linux and Android.
 #![allow(unsafe_code, reason = "system calls that the standard library lacks")]
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(all(test, target_os = "linux"))]
+#[path = "macos/routes.rs"]
+mod macos_routes;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::ffi::OsStr;
 use std::fs::FileType;
@@ -17,16 +24,20 @@ use pi_env_protocol::reply::FileKind;
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 use self::linux as flavour;
+#[cfg(target_os = "macos")]
+use self::macos as flavour;
 #[cfg(unix)]
 use self::unix as backend;
+#[cfg(windows)]
+use self::windows as backend;
 // The daemon's own process and its surroundings.
-pub use backend::host::{drive_cwds, home, start, stop, tmpdir};
+pub use backend::host::{OS, drive_cwds, home, start, stop, tmpdir};
 // Files.
 pub use backend::errors::error_code;
 pub use backend::files::{
     MAX_PATH_BYTES, check_writable, close, copy_permissions, fstat, has_hidden_attribute, lstat, lstat_entry,
-    make_private_directory, open, raw_name, read, read_directory, realpath, remove_directory, remove_file, rename,
-    stat, sync_directory,
+    make_directory, make_private_directory, open, raw_name, read, read_directory, realpath, remove_directory,
+    remove_file, rename, stat, sync_directory,
 };
 // Programs.
 pub use backend::child::Child;
@@ -58,6 +69,15 @@ pub fn kind_of(file_type: FileType) -> FileKind {
         _ if file_type.is_file() => FileKind::File,
         _ => FileKind::Other,
     }
+}
+
+/// Whether a file has hard links, under which a change to it raises no notice. Only POSIX back ends have notices.
+pub fn has_other_names(path: &std::path::Path) -> bool {
+    #[cfg(unix)]
+    let names = |file: std::fs::Metadata| std::os::unix::fs::MetadataExt::nlink(&file);
+    #[cfg(not(unix))]
+    let names = |_| 1;
+    path.symlink_metadata().is_ok_and(|file| file.is_file() && names(file) > 1)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +138,7 @@ pub struct Interest {
 
 /// What a [`Subscription`] reports.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(windows, expect(dead_code, reason = "watchers poll there"))]
 pub enum Notice<'a> {
     /// This entry of the directory was made, written, changed, moved or removed.
     Entry(&'a OsStr),

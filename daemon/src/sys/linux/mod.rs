@@ -75,7 +75,7 @@ pub fn name_this_process(name: &CStr) {
     unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
 }
 
-/// Keeps descriptors that the daemon inherited from reaching its programs, as Node does.
+/// Keeps descriptors that the daemon inherited from reaching its programs.
 pub fn seal_inherited_descriptors() {
     for descriptor in numbers_in("/proc/self/fd").into_iter().filter(|descriptor| *descriptor > 2) {
         // SAFETY: this only sets a flag, or fails for a descriptor that is closed by now.

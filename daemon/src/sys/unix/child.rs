@@ -6,6 +6,7 @@ use std::io::{self, PipeWriter, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use libc::pid_t;
 use pi_env_protocol::reply::Foreground;
@@ -16,6 +17,7 @@ use crate::threads::{self, lock};
 
 /// A process can fork while its session is being killed, so that is repeated.
 const KILL_PASSES: usize = 8;
+const STOPPED_PAUSE: Duration = Duration::from_millis(50);
 
 static RUNNING: Mutex<BTreeSet<pid_t>> = Mutex::new(BTreeSet::new());
 
@@ -90,18 +92,21 @@ impl Drop for Child {
 }
 
 fn wait_for_exit(pid: pid_t, as_node: bool) -> u32 {
-    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-    // SAFETY: zeroes are a valid `siginfo_t`, and `waitid` fills in the status.
-    let (how, status) = unsafe {
-        let _ =
-            retried(|| libc::waitid(libc::P_PID, pid as libc::id_t, info.as_mut_ptr(), libc::WEXITED | libc::WNOWAIT));
-        (info.assume_init().si_code, info.assume_init().si_status() as u32)
-    };
-    match how {
-        libc::CLD_EXITED => status,
-        // Node has no name for a real-time signal, and then reports the exit status, which is 0.
-        _ if as_node && status > 31 => 0,
-        _ => 128 + status,
+    loop {
+        let (mut info, until) = (MaybeUninit::<libc::siginfo_t>::zeroed(), libc::WEXITED | libc::WNOWAIT);
+        // SAFETY: zeroes are a valid `siginfo_t`, and `waitid` fills in the status.
+        let (how, status) = unsafe {
+            let _ = retried(|| libc::waitid(libc::P_PID, pid as libc::id_t, info.as_mut_ptr(), until));
+            (info.assume_init().si_code, info.assume_init().si_status() as u32)
+        };
+        match how {
+            libc::CLD_EXITED => return status,
+            // macOS reports these without being asked.
+            libc::CLD_STOPPED | libc::CLD_CONTINUED => std::thread::sleep(STOPPED_PAUSE),
+            // Node has no name for a real-time signal, and then reports the exit status, which is 0.
+            _ if as_node && status > 31 => return 0,
+            _ => return 128 + status,
+        }
     }
 }
 

@@ -76,6 +76,10 @@ pub fn remove_directory(path: &Path) -> io::Result<()> {
     fs::remove_dir(path)
 }
 
+pub fn make_directory(path: &Path) -> io::Result<()> {
+    fs::create_dir(path)
+}
+
 pub fn make_private_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path)
 }

@@ -10,6 +10,11 @@ use super::{child, set_nonblocking, watchdog};
 use crate::sys::flavour;
 use crate::threads;
 
+/// Also true of the static build for Android, which to the compiler is one for Linux.
+pub(super) const IS_ANDROID: bool = cfg!(any(target_os = "android", feature = "android"));
+/// The `os` of `hello`.
+pub const OS: &str = if IS_ANDROID { "android" } else { std::env::consts::OS };
+
 /// Room for all handles and for thousands of programs. The second is the most that macOS grants.
 const DESCRIPTORS: [libc::rlim_t; 2] = [65_536, 10_240];
 const ENDING_SIGNALS: [libc::c_int; 3] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP];
@@ -92,7 +97,7 @@ pub fn home() -> String {
 pub fn tmpdir() -> String {
     let named = ["TMPDIR", "TMP", "TEMP"].into_iter().filter_map(variable).find(|value| !value.is_empty());
     let mut directory = named.unwrap_or_else(|| {
-        if cfg!(target_os = "android") {
+        if IS_ANDROID {
             let prefix = variable("PREFIX").filter(|prefix| !prefix.is_empty());
             format!("{}/tmp", prefix.as_deref().unwrap_or("/data/data/com.termux/files/usr"))
         } else {

@@ -9,26 +9,33 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::child::{Child, set_size};
-use super::host::{ORIGINAL_DESCRIPTORS, signal_set};
+use super::host::{IS_ANDROID, ORIGINAL_DESCRIPTORS, signal_set};
 use super::pipes::Pipes;
 use super::{checked, watchdog};
 use crate::sys::{Launch, Wiring, flavour};
+use crate::threads::lock;
 
 /// Whether [`Wiring::Terminal`] works.
 pub const HAS_TERMINALS: bool = true;
 
 const BUSY_RETRIES: usize = 10;
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
+const MAX_NAME_BYTES: usize = 255;
+/// Linux passes no longer variable to a program.
+const MAX_SEARCH_PATH_BYTES: usize = 128 * 1024;
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
-const SCRIPT_SHELL: &CStr = if cfg!(target_os = "android") { c"/system/bin/sh" } else { c"/bin/sh" };
+const SCRIPT_SHELL: &CStr = if IS_ANDROID { c"/system/bin/sh" } else { c"/bin/sh" };
 
 /// Returns once the program runs. Unless it ends first, it does not outlive the daemon or its [`Pipes`].
 pub fn spawn(launch: &Launch) -> io::Result<(Arc<Child>, Pipes)> {
     let mut image = Image::new(launch)?;
+    // macOS marks a new pipe close-on-exec in a second step, and a fork in between would keep it open.
+    static SPAWNING: Mutex<()> = Mutex::new(());
+    let _only_spawner = cfg!(target_os = "macos").then(|| lock(&SPAWNING));
     // The standard library forks, wires, changes directory and carries an error back. `Image` does the rest.
     let mut command = Command::new("-");
     command.current_dir(&launch.cwd);
@@ -113,10 +120,13 @@ impl Image {
         let program = launch.program.as_str();
         let candidates = if program.is_empty() || program.contains('/') {
             vec![c_string(program)?]
-        } else if program.len() >= super::files::MAX_PATH_BYTES {
+        } else if program.len() > MAX_NAME_BYTES {
             return Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG));
         } else {
             let path = env.iter().find(|(name, _)| name == b"PATH").map_or(DEFAULT_PATH.as_bytes(), |(_, value)| value);
+            if path.len() > MAX_SEARCH_PATH_BYTES {
+                return Err(io::Error::from_raw_os_error(libc::E2BIG));
+            }
             let within =
                 |folder: &[u8]| [folder, if folder.is_empty() { b"" } else { b"/" }, program.as_bytes()].concat();
             path.split(|byte| *byte == b':').map(|folder| c_string(within(folder))).collect::<io::Result<_>>()?
