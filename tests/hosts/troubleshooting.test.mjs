@@ -23,6 +23,7 @@ test("the troubleshooting page lists exactly the codes in the source", () => {
     ...scripts.flatMap((name) => all(read(`client-wasm/js/${name}`), /\bcode: "(\w+)",\s+message\b/g)),
   ];
   const listed = all(read("docs/troubleshooting.md"), /^\| (`.*?) \|/gm).flatMap((cell) => all(cell, /`(\w+)`/g));
-  const [inSource, onPage] = [raised, listed].map((codes) => [...new Set(codes.filter(isOurs))].sort());
-  assert.deepEqual(onPage, inSource);
+  const only = (these, others) => these.filter((code) => isOurs(code) && !others.includes(code));
+  assert.deepEqual(only(raised, listed), [], "these codes need a row on the page");
+  assert.deepEqual(only(listed, raised), [], "the source no longer raises these codes");
 });
