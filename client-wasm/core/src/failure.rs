@@ -115,7 +115,13 @@ impl Failure {
 
 impl From<WireError> for Failure {
     fn from(error: WireError) -> Self {
-        let WireError { code, message, path, spill_path, .. } = error;
+        let WireError { code, message, syscall, path, spill_path } = error;
+        // Node's error has the path that the system got only if the failed call took one. Otherwise it has the
+        // caller's own, lone surrogates included, which `Call::explain` fills in.
+        let is_callers = ["read", "write", "fstat", "ftruncate", "fsync", "close", "rm"]
+            .contains(&syscall.as_deref().unwrap_or_default())
+            || [wire::SYMLINK, wire::NOT_REGULAR].contains(&code.as_str());
+        let path = path.filter(|_| !is_callers);
         Self(Box::new(Details { code, message, path: path.as_deref().map(text), spill_path, ..Details::default() }))
     }
 }

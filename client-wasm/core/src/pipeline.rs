@@ -76,10 +76,11 @@ impl<'a> Pipeline<'a> {
         if !wants_turn {
             return self.is_empty().then_some(Ok(Step::Drained));
         }
+        let is_stuck = self.pieces.front().is_some_and(|(oldest, _)| !state.session.scheduler.is_on_its_way(oldest.id));
         match self.call.poll_ready(state, self.role) {
-            Some(Ok(_)) => {}
+            Some(Ok(_)) if !is_stuck => {}
             Some(Err(failure)) => return Some(Err(failure)),
-            None => {
+            _ => {
                 // Or the line would stand still behind it.
                 self.step_out(state);
                 return None;

@@ -11,7 +11,7 @@ use pi_env_protocol::RequestId;
 use crate::CallId;
 
 const FIRST_BUDGET: f64 = 128.0 * 1024.0;
-const SMALLEST_BUDGET: f64 = 16.0 * 1024.0;
+const SMALLEST_BUDGET: f64 = 8.0 * 1024.0;
 /// Before compression too, since this much may be held in memory.
 pub const MOST_IN_FLIGHT_BYTES: usize = 8 * 1024 * 1024;
 const LARGEST_PIECE_BYTES: usize = 512 * 1024;
@@ -39,8 +39,10 @@ pub enum Direction {
 pub enum Load {
     /// It may take any time on the host, so its delay says nothing.
     Untimed,
-    /// The host answers it at once, and so its delay shows the queue ahead of the reply.
+    /// The host answers it at once, so on an empty link its delay is the round trip.
     Timed,
+    /// It lets a program's output flow, and its reply stands behind that.
+    Grant,
     /// It may block, as on a FIFO, but then brings little.
     TimedIfLarge,
     /// It moves this many bytes.
@@ -56,6 +58,10 @@ pub struct Departure {
     load: Load,
     received_bytes: u64,
     upward_bytes: f64,
+    /// Of its lane.
+    budget: f64,
+    /// How long before it the oldest piece in its lane had left.
+    spread: Millis,
 }
 
 struct Charge {
@@ -93,7 +99,8 @@ impl Lane {
 
     /// For the start of a transfer, which may not compress at all and which nothing can follow for a round trip.
     pub fn first_piece_bytes(&self) -> usize {
-        ((self.budget - self.wire_bytes).max(self.budget / PIECES_PER_BUDGET) as usize).min(2 * LARGEST_PIECE_BYTES)
+        let is_alone = self.bytes == 0 && self.waiting.is_empty();
+        ((if is_alone { self.budget } else { self.budget / PIECES_PER_BUDGET }) as usize).min(2 * LARGEST_PIECE_BYTES)
     }
 
     /// The budget before compression.
@@ -110,18 +117,20 @@ impl Lane {
         }
     }
 
-    /// `moved` bytes took `delay`, where none would have taken `idle`.
-    fn adapt(&mut self, moved: f64, delay: Millis, idle: Millis) {
-        let (queue, wanted) = (delay - idle, SHORTEST_QUEUE_MS.max(idle * QUEUE_ROUND_TRIPS));
-        let steady = (idle + wanted) / delay.max(0.1);
-        self.budget = if queue > wanted {
-            (moved.min(self.budget) * steady + CLAIM_BYTES).min(self.budget).max(self.budget / 2.0)
+    /// `moved` bytes arrived while a request took `delay`, where it would have taken `idle` on an empty link and
+    /// should take `full`.
+    fn adapt(&mut self, departure: &Departure, moved: f64, delay: Millis, idle: Millis, full: Millis) {
+        // Pieces that left together arrive as fast as the link allows, which shows its rate long before it is full.
+        let spent = delay.min(delay + departure.spread - idle).max(full / FASTEST_GROWTH);
+        let claim = CLAIM_BYTES.min(self.budget / 16.0);
+        // What others moved is not this budget's doing.
+        let fitting = moved.min(departure.budget * 1.25) * full / spent + claim;
+        let budget = if delay > full {
+            fitting.max(self.budget / 2.0).min(self.budget + claim)
         } else {
-            // A burst that hardly queued shows a rate far above the present one.
-            let burst = wanted / queue.max(0.1) / 1.5;
-            self.budget.max(moved * steady.max(burst).min(FASTEST_GROWTH) + CLAIM_BYTES)
+            fitting.max(self.budget)
         };
-        self.budget = self.budget.max(SMALLEST_BUDGET).min(MOST_IN_FLIGHT_BYTES as f64);
+        self.budget = budget.max(SMALLEST_BUDGET).min(MOST_IN_FLIGHT_BYTES as f64);
     }
 }
 
@@ -158,6 +167,11 @@ impl Scheduler {
             .filter_map(|lane| lane.waiting.front().copied())
     }
 
+    /// False for an unanswered piece once that is known to be stuck on the host.
+    pub fn is_on_its_way(&self, id: RequestId) -> bool {
+        self.charges.iter().any(|charge| charge.id == id)
+    }
+
     pub fn observe(&mut self, stream: &Stream) {
         self.up.observe(stream.traffic_out());
         self.down.observe(stream.traffic_in());
@@ -175,7 +189,7 @@ impl Scheduler {
         let charged = match load {
             Load::Piece(direction, bytes) => Some((direction, bytes)),
             Load::Page(bytes) => Some((Direction::Down, bytes)),
-            Load::Timed | Load::TimedIfLarge | Load::Untimed => None,
+            _ => None,
         };
         if let Some((direction, bytes)) = charged {
             let lane = self.lane(direction);
@@ -184,7 +198,11 @@ impl Scheduler {
             lane.wire_bytes += wire_bytes;
             self.charges.push_back(Charge { id, at: now, direction, bytes, wire_bytes });
         }
-        Departure { at: now, load, received_bytes: self.down.seen.wire_bytes, upward_bytes: self.up.wire_bytes }
+        let direction = charged.map_or(Direction::Down, |(direction, _)| direction);
+        let oldest = self.charges.iter().find(|charge| charge.direction == direction).map_or(now, |charge| charge.at);
+        let spread = if load == Load::Grant { Millis::INFINITY } else { now - oldest };
+        let (received_bytes, upward_bytes) = (self.down.seen.wire_bytes, self.up.wire_bytes);
+        Departure { at: now, load, received_bytes, upward_bytes, budget: self.lane(direction).budget, spread }
     }
 
     pub fn arrive(&mut self, now: Millis, id: RequestId, departure: Departure, reply_bytes: usize) {
@@ -198,7 +216,7 @@ impl Scheduler {
         let is_timed = match departure.load {
             Load::Untimed | Load::Page(_) => false,
             Load::TimedIfLarge => reply_bytes >= SMALL_BYTES,
-            Load::Timed | Load::Piece(..) => true,
+            Load::Timed | Load::Grant | Load::Piece(..) => true,
         };
         if is_timed && departure.at >= self.resumed_at {
             self.learn(now - departure.at, departure);
@@ -216,10 +234,13 @@ impl Scheduler {
             Some(idle) => idle,
         };
         self.idle_round_trip = Some(idle);
+        // With both directions busy a request stands in two queues, and each needs some length to keep its wire full.
+        let queues = if self.up.bytes > 0 && self.down.bytes > 0 { 1.5 } else { 1.0 };
+        let full = idle + queues * SHORTEST_QUEUE_MS.max(idle * QUEUE_ROUND_TRIPS);
         match departure.load {
-            Load::Piece(Direction::Up, _) => self.up.adapt(departure.upward_bytes, delay, idle),
-            Load::Timed if downward_bytes < SMALL_BYTES as f64 => {}
-            _ => self.down.adapt(downward_bytes, delay, idle),
+            Load::Piece(Direction::Up, _) => self.up.adapt(&departure, departure.upward_bytes, delay, idle, full),
+            Load::Timed => {}
+            _ => self.down.adapt(&departure, downward_bytes, delay, idle, full),
         }
     }
 }

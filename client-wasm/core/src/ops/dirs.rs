@@ -35,7 +35,7 @@ impl Listing {
     fn add(&mut self, entries: Vec<Entry>) -> Outcome<()> {
         for Entry { name, info, error, .. } in entries {
             if let Some(error) = error.filter(|error| error.code != wire_code::ENOENT) {
-                return Err(Failure::from(error).at([&self.prefix[..], &text(&name)].concat()));
+                return Err(Failure::from(error).at(text(&(wire(&self.prefix) + &name))));
             }
             self.entries.extend(info.filter(|info| info.kind != FileKind::Other).map(|info| (name, info)));
         }

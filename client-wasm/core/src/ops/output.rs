@@ -53,7 +53,7 @@ impl Credit {
         let mut state = call.state();
         if (at_once || offset >= self.granted + allowance / 4) && state.generation == call.generation.get() {
             self.granted = offset;
-            state.tell(&Request::Credit { target, offset }, Load::Timed);
+            state.tell(&Request::Credit { target, offset }, Load::Grant);
         }
     }
 }

@@ -1,0 +1,83 @@
+// The whole chain behind a link with a delay and a rate, from Node and from Chromium.
+// PI_ENV_BENCH="node bulk listing" runs only those runtimes and rows.
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { bundle, launchChromium, ROOT, startChain, startSite } from "../support/index.mjs";
+import * as inNode from "./link/client.mjs";
+import { startLink } from "./link/proxy.mjs";
+import { MIB, ROWS } from "./link/rows.mjs";
+import { sshCat } from "./link/ssh-cat.mjs";
+
+function chosen(table) {
+  const named = Object.entries(table).filter(([name]) => process.env.PI_ENV_BENCH?.split(" ").includes(name));
+  return named.length > 0 ? named : Object.entries(table);
+}
+
+function writeFixtures(cwd) {
+  for (const size of [1, 2, 8, 32]) writeFileSync(join(cwd, `random${size}`), randomBytes(size * MIB));
+  for (let part = 0; part < 10; part++) appendFileSync(join(cwd, "random320"), readFileSync(join(cwd, "random32")));
+  const sources = execFileSync("git", ["ls-files", "*.rs", "*.ts", "*.tsx", "*.mjs"], { cwd: ROOT, encoding: "utf8" });
+  const files = sources.split("\n").filter(Boolean);
+  const text = Buffer.concat(files.map((file) => readFileSync(join(ROOT, file)))).subarray(0, 1_000_000);
+  writeFileSync(join(cwd, "source"), text);
+  writeFileSync(join(cwd, "source10"), Buffer.concat(Array(10).fill(text)));
+  for (const count of [10_000, 100_000]) {
+    mkdirSync(join(cwd, `folder${count}`));
+    execFileSync("sh", ["-c", `seq -f 'module-%g.ts' ${count} | xargs touch`], { cwd: join(cwd, `folder${count}`) });
+  }
+}
+
+/** The functions of link/client.mjs, in a page. */
+async function inChromium(site) {
+  site.files["/client.js"] = await bundle(join(import.meta.dirname, "link/client.mjs"));
+  const browser = await launchChromium();
+  const page = await browser.newPage();
+  await page.goto(site.url);
+  const call = (name, args) =>
+    page.evaluate(async ([name, args]) => (await import("/client.js"))[name](...args), [name, args]);
+  const client = Object.fromEntries(Object.keys(inNode).map((name) => [name, (...args) => call(name, args)]));
+  return { client, stop: () => browser.close() };
+}
+
+export default async function (report) {
+  const site = await startSite();
+  const chain = await startChain({ relay: { settings: { origins: [site.url] } } });
+  const [link, sshLink] = await Promise.all([startLink(chain.relay.port), startLink(chain.sshd.port)]);
+  const { cwd, token, target } = chain;
+  const url = `ws://127.0.0.1:${link.port}`;
+  const local = { url, target: "local", token: await chain.relay.token({ target: "local" }) };
+  writeFixtures(cwd);
+  const content = readFileSync(join(cwd, "random32"));
+  const runtimes = { node: () => ({ client: inNode, stop() {} }), chromium: () => inChromium(site) };
+  try {
+    for (const [runtime, begin] of chosen(runtimes)) {
+      const { client, stop } = await begin();
+      let sshPort;
+      const row = (sign, holds) => (job, value, unit, target) =>
+        report({ job: `${runtime}: ${job}`, value, unit, target: `${sign} ${target}`, met: holds(value, target) });
+      const rig = {
+        client,
+        link,
+        local,
+        atMost: row("≤", (value, target) => value <= target),
+        atLeast: row("≥", (value, target) => value >= target),
+        sshCat: (direction) =>
+          sshCat(chain.sshd, sshPort, direction, join(cwd, direction === "read" ? "random32" : "copy0"), content),
+        /** With no delay there is no proxy either. */
+        async open(roundTripMs, megabits) {
+          await Promise.all([link, sshLink].map((each) => each.shape(roundTripMs, megabits)));
+          sshPort = roundTripMs > 0 ? sshLink.port : chain.sshd.port;
+          return client.open({ url: roundTripMs > 0 ? url : chain.url, token, target, cwd });
+        },
+      };
+      await rig.open(0);
+      for (const [, measure] of chosen(ROWS)) await measure(rig);
+      await client.close();
+      await stop();
+    }
+  } finally {
+    await Promise.all([link.stop(), sshLink.stop(), chain.stop(), site.stop()]);
+  }
+}

@@ -1,0 +1,84 @@
+// A virtual link to a real relay. It moves only in whole round trips, so they can be counted without a clock.
+import { setImmediate as nextTask } from "node:timers/promises";
+import { inflateRawSync } from "node:zlib";
+
+const ROUND_TRIP_MS = 50;
+const [REQUEST, RESULT, ERROR] = [1, 2, 3];
+
+/** Finds the type and id of each frame in one direction's messages. */
+function frameReader() {
+  let rest = Buffer.alloc(0);
+  return (message) => {
+    if (message[0] === "{".charCodeAt(0)) return [];
+    rest = Buffer.concat([rest, message[0] === 1 ? inflateRawSync(message.subarray(25)) : message.subarray(25)]);
+    const frames = [];
+    for (; rest.length >= 4 && rest.length >= 4 + rest.readUInt32BE(); rest = rest.subarray(4 + rest.readUInt32BE())) {
+      frames.push({ type: rest[4], id: rest.readUInt32BE(5) });
+    }
+    return frames;
+  };
+}
+
+/** Give `openSocket` to `connect`, and make `performance.now` return `now()`. */
+export function lockStepLink() {
+  const [readUp, readDown] = [frameReader(), frameReader()];
+  const [outbox, inbox, awaited] = [[], [], new Set()];
+  const events = new EventTarget();
+  let [socket, now, onAnswered] = [undefined, 0, () => {}];
+
+  function receive({ data }) {
+    const message = Buffer.from(data);
+    inbox.push(data);
+    if (message.subarray(0, 9).toString() === '{"opened"') awaited.delete("opened");
+    for (const { type, id } of readDown(message)) if (type === RESULT || type === ERROR) awaited.delete(id);
+    if (awaited.size === 0) onAnswered();
+  }
+
+  /** Sends all that waits, and holds the answers until all are there. */
+  async function roundTrip() {
+    for (const message of outbox.splice(0)) {
+      if (message.subarray(0, 7).toString() === '{"open"') awaited.add("opened");
+      for (const { type, id } of readUp(message)) if (type === REQUEST) awaited.add(id);
+      socket.send(message);
+    }
+    if (awaited.size > 0) await new Promise((resolve) => (onAnswered = resolve));
+    now += ROUND_TRIP_MS;
+    for (const data of inbox.splice(0)) {
+      events.dispatchEvent(new MessageEvent("message", { data }));
+      await nextTask();
+    }
+  }
+
+  return {
+    now: () => now,
+
+    async openSocket(url) {
+      socket = Object.assign(new WebSocket(url), { binaryType: "arraybuffer", onmessage: receive });
+      await new Promise((resolve, reject) => Object.assign(socket, { onopen: resolve, onerror: reject }));
+      socket.onclose = () => events.dispatchEvent(new Event("close"));
+      return {
+        readyState: WebSocket.OPEN,
+        addEventListener: (type, listener) => events.addEventListener(type, listener),
+        send: (message) => outbox.push(Buffer.from(message)),
+        close() {
+          for (const message of outbox.splice(0)) socket.send(message);
+          socket.close();
+        },
+      };
+    },
+
+    /** Gives the value of `work`, and the round trips until it had one. */
+    async count(work) {
+      let [settled, trips] = [false, 0];
+      const result = work().finally(() => (settled = true));
+      result.catch(() => {});
+      while (!settled) {
+        await nextTask();
+        if (settled || outbox.length === 0) continue;
+        trips++;
+        await roundTrip();
+      }
+      return { value: await result, trips };
+    },
+  };
+}
