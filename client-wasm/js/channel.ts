@@ -3,7 +3,7 @@ import { Caller, type Receiver, type Settled } from "./caller.js";
 import { type Failure, messageOf, RemoteError, shielded } from "./errors.js";
 import type { Name, Results } from "./operations.js";
 import type { ConnectionState, ConnectionStats, ConnectOptions } from "./options.js";
-import { Runtime } from "./runtime.js";
+import { FOREIGN_REQUEST, Runtime } from "./runtime.js";
 import type { CallObserver } from "./telemetry.js";
 import { loadWasm } from "./wasm.js";
 
@@ -25,6 +25,8 @@ export interface Running<T> {
   readonly settled: Promise<Settled<T>>;
   /** From now on the call goes on whatever its signal does. */
   ignoreSignal(): void;
+  /** Aborts the call, and waits for its end. */
+  stop(): Promise<void>;
 }
 
 export class Channel {
@@ -57,6 +59,7 @@ export class Channel {
       const begin = (): void => {
         const core = this.#isClosed ? undefined : this.#open().core;
         if (!core) throw new RemoteError(CLOSED);
+        if (this.#runtime?.isForeign()) throw new RemoteError(FOREIGN_REQUEST);
         if (observer) this.#observe(caller);
         signal?.addEventListener("abort", abort);
         core.call(id, name, args, caller, signal?.aborted === true);
@@ -69,15 +72,19 @@ export class Channel {
         refuse(error);
       }
     });
-    return { id, settled, ignoreSignal };
+    const stop = async (): Promise<void> => {
+      abort();
+      if (!this.#runtime?.isForeign()) await settled;
+    };
+    return { id, settled, ignoreSignal, stop };
   }
 
   abort(id: number, callbackFailed = false): void {
-    this.#runtime?.core?.abort(id, callbackFailed);
+    if (!this.#runtime?.isForeign()) this.#runtime?.core?.abort(id, callbackFailed);
   }
 
   hold(id: number, held: boolean): void {
-    this.#runtime?.core?.hold(id, held);
+    if (!this.#runtime?.isForeign()) this.#runtime?.core?.hold(id, held);
   }
 
   ticket(): string | undefined {
@@ -89,6 +96,8 @@ export class Channel {
   }
 
   close(): Promise<void> {
+    // Another worker request cannot reach the socket, and would only break the calls of the one that can.
+    if (this.#runtime?.isForeign()) return Promise.resolve();
     if (!this.#isClosed) {
       this.#isClosed = true;
       this.#lastStats = { ...this.stats(), pendingRequests: 0 };
