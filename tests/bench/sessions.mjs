@@ -1,10 +1,13 @@
 // What an idle session costs the relay: 1,000 local ones, and 200 over ssh, on loopback. It reads Linux's /proc.
+import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Link } from "../relay/link.mjs";
 import { startRelay, startSshd } from "../support/index.mjs";
 
 const AT_ONCE = 8;
+/** Each session has moved this both ways, so that buffers which grow and never shrink would show. */
+const DATA = randomBytes(256 * 1024);
 const TARGET_KIB = 100;
 /** Ten times, and the noise of two measurements. */
 const TARGET_GROWTH = 12;
@@ -35,7 +38,9 @@ async function measure(target, counts) {
     const token = await relay.token({ target });
     async function open() {
       const link = await Link.open(relay.url, token, { target });
-      await link.reply(link.exec("seq 2000"));
+      await link.call({ op: "write", path: "/dev/null" }, DATA);
+      await link.reply(link.exec(`head -c ${DATA.length} /dev/zero`));
+      link.frames.length = 0;
       return link;
     }
     // What a first session sets up for all later ones is no cost per session.

@@ -1,9 +1,10 @@
 // The session's rules are tested on a virtual clock in relay/src/session/tests. These meet real sockets and daemons.
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { randomBytes } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { descendants, isAlive, startSshd, waitFor } from "../support/index.mjs";
+import { descendants, isAlive, startProxy, startSshd, waitFor } from "../support/index.mjs";
 import { Link, RESULT } from "./link.mjs";
 import { metric, mint, relayFor } from "./support.mjs";
 
@@ -23,6 +24,27 @@ test("output has no gap and no repeat across cuts", async (t) => {
   await link.reply(id);
   assert.ok(link.output(id) === numbers(1e6));
   assert.equal(await metric(relay, "resumes_total"), 10);
+});
+
+test("large and small messages in turn arrive whole, also in fragments on a slow link", async (t) => {
+  const relay = await relayFor(t);
+  const proxy = await startProxy(relay.port, { bytesPerSecond: 4e6 });
+  t.after(() => proxy.stop());
+  const link = await Link.open(proxy.url, await mint(relay));
+  const send = link.socket.send.bind(link.socket);
+  link.socket.send = (message) => {
+    send(message.subarray(0, 10), { fin: false });
+    link.socket.ping();
+    send(message.subarray(10));
+  };
+  const path = join(relay.dir, "file");
+  const { handle } = (await link.call({ op: "write", path, keep: true })).json;
+  const pieces = Array.from({ length: 90 }, (_, index) => randomBytes([70_000, 5, 300][index % 3]));
+  for (const [index, piece] of pieces.entries()) {
+    const id = link.start({ op: "writeChunk", handle }, piece);
+    if (index % 4 === 1 || index === pieces.length - 1) await link.reply(id);
+  }
+  assert.ok(readFileSync(path).equals(Buffer.concat(pieces)));
 });
 
 test("a late dial is closed and evicts nothing", async (t) => {

@@ -3,6 +3,7 @@
 //! `opening` reads the first message and checks its token. The [`Registry`] finds or starts the session's `driver`,
 //! the one task that owns its [`Socket`], its daemon and its state machine. ssh logins wait their turn in [`Logins`].
 
+mod boundary;
 mod driver;
 mod host_keys;
 mod launch;

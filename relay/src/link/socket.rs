@@ -10,6 +10,10 @@ use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio_websockets::{CloseCode, Error, Limits, Message, ServerBuilder, WebSocketStream};
 
+use super::boundary::Watched;
+
+/// The size of the library's first read buffer.
+const SMALL_MESSAGE_BYTES: usize = 8 * 1024;
 const FAREWELL_LIMIT: Duration = Duration::from_secs(10);
 /// The library queues a pong for each WebSocket ping, also for a peer that never reads them.
 const MAX_UNSENT_PONGS: u32 = 1000;
@@ -30,7 +34,10 @@ pub enum SocketError {
 }
 
 pub struct Socket {
-    stream: WebSocketStream<TokioIo<Upgraded>>,
+    stream: WebSocketStream<Watched<TokioIo<Upgraded>>>,
+    /// Since the stream was made.
+    had_large_message: bool,
+    last_was_small: bool,
     unsent_pongs: u32,
     pub peer: Peer,
 }
@@ -38,8 +45,10 @@ pub struct Socket {
 impl Socket {
     /// It takes no message until [`Socket::set_message_limit`].
     pub fn new(io: Upgraded, peer: Peer) -> Box<Self> {
-        let stream = ServerBuilder::new().limits(Limits::default().max_payload_len(Some(0))).serve(TokioIo::new(io));
-        Box::new(Self { stream, unsent_pongs: 0, peer })
+        let stream = ServerBuilder::new()
+            .limits(Limits::default().max_payload_len(Some(0)))
+            .serve(Watched::new(TokioIo::new(io)));
+        Box::new(Self { stream, had_large_message: false, last_was_small: false, unsent_pongs: 0, peer })
     }
 
     pub fn set_message_limit(&mut self, bytes: usize) {
@@ -53,19 +62,39 @@ impl Socket {
 
     pub fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, SocketError>> {
         loop {
-            match ready!(self.stream.poll_next_unpin(cx)) {
+            let Poll::Ready(next) = self.stream.poll_next_unpin(cx) else {
+                self.shed_read_buffer(cx);
+                return Poll::Pending;
+            };
+            match next {
                 Some(Ok(message)) if message.is_binary() || message.is_text() => {
+                    self.last_was_small = message.as_payload().len() <= SMALL_MESSAGE_BYTES;
+                    self.had_large_message |= !self.last_was_small;
                     return Poll::Ready(Ok(message.into_payload().into()));
                 }
                 Some(Ok(message)) if message.is_ping() && self.unsent_pongs < MAX_UNSENT_PONGS => {
                     self.unsent_pongs += 1;
                     let _ = self.poll_flush(cx);
                 }
-                // After a close the library sends its answer, and then the stream ends.
-                Some(Ok(message)) if !message.is_ping() => {}
+                // The library sends its answer, and then the stream ends. A new one would not know of the close.
+                Some(Ok(message)) if message.is_close() => self.had_large_message = false,
+                Some(Ok(message)) if message.is_pong() => {}
                 Some(Err(Error::PayloadTooLong { .. })) => return Poll::Ready(Err(SocketError::TooLarge)),
                 _ => return Poll::Ready(Err(SocketError::Gone)),
             }
+        }
+    }
+
+    /// Call it when the stream has no message to give. A small message marks the end of a transfer, and at the latest
+    /// the answer to the relay's next ping is one.
+    fn shed_read_buffer(&mut self, cx: &mut Context<'_>) {
+        if self.had_large_message
+            && self.last_was_small
+            && matches!(self.poll_flush(cx), Poll::Ready(Ok(())))
+            && let Some(io) = self.stream.get_mut().take_between_messages()
+        {
+            self.stream = ServerBuilder::new().limits(*self.stream.limits()).serve(io);
+            self.had_large_message = false;
         }
     }
 
@@ -93,7 +122,9 @@ impl Socket {
             let _ = last.map(|message| self.start_send(message));
             let _ = self.stream.start_send_unpin(Message::close(Some(CloseCode::NORMAL_CLOSURE), ""));
             let _ = self.stream.flush().await;
-            while self.receive().await.is_ok() {}
+            while let Some(Ok(message)) = self.stream.next().await
+                && !message.is_ping()
+            {}
             let _ = self.stream.close().await;
         };
         let _ = tokio::time::timeout(FAREWELL_LIMIT, farewell).await;

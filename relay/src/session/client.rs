@@ -1,20 +1,16 @@
-//! A session's side towards the client: who owns it, under which token, and whether a socket is there and alive.
+//! A session's side towards the client: who owns it, with which grants, and its two streams.
 
 use std::collections::VecDeque;
 
-use pi_env_link::control::{Open, OpenMode, RelayControl};
+use pi_env_link::control::{Open, OpenMode, Opened};
 use pi_env_link::{Millis, Segment, Stream};
 use pi_env_protocol::{Frame, FrameDecoder};
 
+use super::attachment::{Attachment, Hangup};
 use crate::auth::{Grants, Pass};
 use crate::refusal::{Refusal, code};
 
-const WORKING_EVERY_MS: Millis = 2_000.0;
-const PING_AFTER_MS: Millis = 15_000.0;
-const SILENCE_LIMIT_MS: Millis = 45_000.0;
-const EXPIRY_WARNING_MS: Millis = 60_000.0;
 const MAX_FORMER_OWNERS: usize = 256;
-const MAX_QUEUED_LOGS: usize = 64;
 
 /// What becomes of a socket that is not refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,10 +22,6 @@ pub enum Arrival {
     /// A later dial has overtaken it; close it.
     Late,
 }
-
-/// Close the socket, after this last message if there is one.
-#[derive(Debug)]
-pub struct Hangup(pub Option<Refusal>);
 
 pub struct Client {
     owner: String,
@@ -45,20 +37,8 @@ pub struct Client {
 }
 
 enum Presence {
-    Attached(Socket),
+    Attached(Attachment),
     Detached { since: Millis },
-}
-
-struct Socket {
-    heard_at: Millis,
-    pinged_at: Millis,
-    /// When to say `working` again; `None` once `opened` is on its way.
-    working_at: Option<Millis>,
-    expires_at: Millis,
-    warn_at: Option<Millis>,
-    controls: VecDeque<RelayControl>,
-    /// Nothing but a ping was sent since the last request for an acknowledgement.
-    asked_for_receipt: bool,
 }
 
 /// What starts afresh with each owner.
@@ -77,36 +57,6 @@ impl Streams {
     }
 }
 
-impl Socket {
-    fn new(now: Millis, pass: &Pass) -> Self {
-        let mut socket = Self {
-            heard_at: now,
-            pinged_at: now,
-            working_at: Some(now + WORKING_EVERY_MS),
-            expires_at: Millis::NEG_INFINITY,
-            warn_at: None,
-            controls: [RelayControl::Working {}].into(),
-            asked_for_receipt: false,
-        };
-        socket.set_expiry(now, pass);
-        socket
-    }
-
-    fn set_expiry(&mut self, now: Millis, pass: &Pass) {
-        let left = pass.valid_for.as_millis() as Millis;
-        // A token function that has only the same token to give is not asked again and again.
-        let is_same_token = (now + left - self.expires_at).abs() < 500.0;
-        self.expires_at = now + left;
-        if !is_same_token {
-            self.warn_at = Some(self.expires_at - EXPIRY_WARNING_MS.min(left / 2.0));
-        }
-    }
-
-    fn ping_at(&self) -> Millis {
-        self.heard_at.max(self.pinged_at) + PING_AFTER_MS
-    }
-}
-
 impl Client {
     pub fn new(now: Millis, open: &Open, pass: &Pass, window_bytes: usize) -> Self {
         let mut streams = Streams::new(window_bytes);
@@ -116,7 +66,7 @@ impl Client {
             former_owners: VecDeque::new(),
             dial: open.dial,
             grants: pass.grants,
-            presence: Presence::Attached(Socket::new(now, pass)),
+            presence: Presence::Attached(Attachment::new(now, pass)),
             hangup: None,
             window_bytes,
             streams,
@@ -145,17 +95,13 @@ impl Client {
             return Err(Refusal::evicted());
         };
         (self.dial, self.grants, self.hangup) = (open.dial, grants, None);
-        self.presence = Presence::Attached(Socket::new(now, pass));
+        self.presence = Presence::Attached(Attachment::new(now, pass));
         Ok(arrival)
     }
 
-    /// Sends `opened`, after which segments flow.
-    pub fn open(&mut self, opened: RelayControl) {
+    pub fn open(&mut self, now: Millis, opened: Opened) {
         if let Presence::Attached(socket) = &mut self.presence {
-            socket.controls.retain(|control| !matches!(control, RelayControl::Working {}));
-            socket.controls.push_back(opened);
-            // The client had nothing to say while it waited, which was no silence.
-            socket.heard_at = socket.working_at.take().map_or(socket.heard_at, |at| at - WORKING_EVERY_MS);
+            socket.open(now, opened);
         }
     }
 
@@ -194,7 +140,7 @@ impl Client {
 
     /// Says whether the segment brought data.
     pub fn handle_segment(&mut self, now: Millis, segment: Segment<'_>) -> Result<bool, Refusal> {
-        if !matches!(self.presence, Presence::Attached(Socket { working_at: None, .. })) {
+        if !matches!(&self.presence, Presence::Attached(socket) if socket.is_open()) {
             return Err(Refusal::protocol_error("a segment came before `opened`"));
         }
         let streams = &mut self.streams;
@@ -209,54 +155,20 @@ impl Client {
     }
 
     pub fn handle_deadline(&mut self, now: Millis) {
-        let Presence::Attached(socket) = &mut self.presence else { return };
-        if socket.expires_at <= now {
-            return self.hang_up(now, Some(Refusal::expired()));
-        }
-        if socket.warn_at.take_if(|at| *at <= now).is_some() {
-            socket.controls.push_back(RelayControl::Expiring {});
-        }
-        match &mut socket.working_at {
-            Some(at) if *at <= now => {
-                *at = now + WORKING_EVERY_MS;
-                socket.controls.push_back(RelayControl::Working {});
-            }
-            Some(_) => {}
-            None if socket.heard_at + SILENCE_LIMIT_MS <= now => self.hang_up(now, None),
-            None => {
-                if socket.ping_at() <= now {
-                    socket.pinged_at = now;
-                    self.streams.link.ping();
-                }
-            }
+        if let Presence::Attached(socket) = &mut self.presence
+            && let Some(Hangup(reason)) = socket.handle_deadline(now, &mut self.streams.link)
+        {
+            self.hang_up(now, reason);
         }
     }
 
     pub fn deadline(&self) -> Option<Millis> {
-        let Presence::Attached(socket) = &self.presence else { return None };
-        let liveness = socket.working_at.unwrap_or(socket.ping_at().min(socket.heard_at + SILENCE_LIMIT_MS));
-        Some(liveness.min(socket.warn_at.unwrap_or(socket.expires_at)))
+        if let Presence::Attached(socket) = &self.presence { Some(socket.deadline()) } else { None }
     }
 
-    /// With `wants_receipt` a ping follows the last data, since a client acknowledges a short tail only when asked.
     pub fn poll_outgoing(&mut self, now: Millis, wants_receipt: bool) -> Option<Vec<u8>> {
         let Presence::Attached(socket) = &mut self.presence else { return None };
-        if let Some(control) = socket.controls.pop_front() {
-            return Some(control.encode());
-        }
-        if socket.working_at.is_some() {
-            return None;
-        }
-        let link = &mut self.streams.link;
-        let sent_before = link.traffic_out().stream_bytes;
-        if let Some(message) = link.poll_outgoing(now) {
-            socket.asked_for_receipt &= link.traffic_out().stream_bytes == sent_before;
-            return Some(message);
-        }
-        if wants_receipt && !std::mem::replace(&mut socket.asked_for_receipt, true) {
-            link.ping();
-        }
-        link.poll_outgoing(now)
+        socket.poll_outgoing(now, &mut self.streams.link, wants_receipt)
     }
 
     pub fn poll_hangup(&mut self) -> Option<Hangup> {
@@ -282,10 +194,8 @@ impl Client {
     }
 
     pub fn log(&mut self, text: String) {
-        if let Presence::Attached(socket) = &mut self.presence
-            && socket.controls.len() < MAX_QUEUED_LOGS
-        {
-            socket.controls.push_back(RelayControl::Log(text));
+        if let Presence::Attached(socket) = &mut self.presence {
+            socket.log(text);
         }
     }
 

@@ -4,6 +4,7 @@
 //! and `switchboard` decides what becomes of each frame between them. `handle_*` takes input, `poll_*` hands over
 //! output, and after any input the caller polls.
 
+mod attachment;
 mod client;
 mod credit;
 mod daemon;
@@ -16,11 +17,11 @@ use std::io::IoSlice;
 use std::time::Duration;
 
 use pi_env_host::Code;
-use pi_env_link::control::{ClientControl, Open, Opened, RelayControl};
+use pi_env_link::control::{ClientControl, Open, Opened};
 use pi_env_link::{Message, Millis, Segment};
 use serde_json::value::RawValue;
 
-pub use self::client::{Arrival, Hangup};
+pub use self::{attachment::Hangup, client::Arrival};
 use self::{client::Client, daemon::DaemonPipe, switchboard::Switchboard};
 use crate::auth::Pass;
 use crate::config::Limits;
@@ -107,7 +108,7 @@ impl Session {
         if arrival == Arrival::NewOwner {
             self.switchboard.change_owner(&mut self.daemon);
         }
-        self.announce();
+        self.announce(now);
         Ok(arrival)
     }
 
@@ -117,7 +118,7 @@ impl Session {
             self.phase = Phase::Running { hello };
             self.daemon = DaemonPipe::new(now);
             self.last_frame_at = now;
-            self.announce();
+            self.announce(now);
         }
     }
 
@@ -286,15 +287,18 @@ impl Session {
         Totals { bytes_in, bytes_out, requests, denied }
     }
 
-    fn announce(&mut self) {
+    fn announce(&mut self, now: Millis) {
         let (Phase::Running { hello } | Phase::Finishing { hello, .. }) = &self.phase else { return };
         self.ever_opened |= self.client.is_attached();
-        self.client.open(RelayControl::Opened(Opened {
-            received: self.client.received(),
-            hello: hello.clone(),
-            grace_ms: self.grace_ms as u64,
-            first_request_id: self.switchboard.first_free_id(),
-        }));
+        self.client.open(
+            now,
+            Opened {
+                received: self.client.received(),
+                hello: hello.clone(),
+                grace_ms: self.grace_ms as u64,
+                first_request_id: self.switchboard.first_free_id(),
+            },
+        );
     }
 
     fn handle_segment(&mut self, now: Millis, segment: Segment<'_>) -> Result<(), Refusal> {
