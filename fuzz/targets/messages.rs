@@ -1,0 +1,30 @@
+//! The JSON of frames. The relay and the daemon both read a request, and must agree on it.
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use pi_env_protocol::request::Request;
+use pi_env_protocol::{WireError, event, reply};
+
+fn read<T: serde::de::DeserializeOwned>(json: &[u8]) {
+    let _ = serde_json::from_slice::<T>(json);
+}
+
+fuzz_target!(|json: &[u8]| {
+    match Request::parse(json) {
+        Ok(Request::Unknown) => {}
+        Ok(request) => {
+            let plain = serde_json::from_slice::<serde_json::Value>(json).expect("a request is JSON");
+            let written = serde_json::to_value(&request).unwrap();
+            assert_eq!(written["op"], plain["op"]);
+            let again = Request::parse(written.to_string().as_bytes()).unwrap();
+            assert_eq!(again.access(), request.access());
+        }
+        Err(error) => assert!(error.code == "EINVAL" && error.message.len() < 1000),
+    }
+    read::<WireError>(json);
+    read::<event::Event>(json);
+    read::<reply::Hello>(json);
+    read::<reply::Opened>(json);
+    read::<reply::OpenedDir>(json);
+    read::<reply::WithPrefetched>(json);
+});
