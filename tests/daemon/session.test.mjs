@@ -108,6 +108,10 @@ describe("a session", { concurrency: true }, () => {
     assert.equal(await daemon.code({ op: "lstat", path: `/${huge}` }), "ENAMETOOLONG");
     assert.equal(await daemon.code({ op: "exec", cwd: "/", command: huge }), "spawn_error");
     assert.equal(await daemon.code({ op: "exec", cwd: "/", argv: [huge] }), "spawn_error");
+    const search = { op: "exec", cwd: "/", argv: ["x".repeat(250)], env: { PATH: ":".repeat(15 * MIB) } };
+    assert.equal(await daemon.code(search), "spawn_error");
+    const watch = daemon.start({ op: "watch", targets: [{ path: "/x".repeat(MIB) }] });
+    await waitFor(() => watch.events[0]?.kind === "ready");
     assert.equal((await daemon.result({ op: "lstat", path: "/" })).kind, "directory");
   });
 

@@ -84,6 +84,15 @@ for (const mode of ["native", "polling"]) {
       await expect(["link"], () => write("real/f"));
     });
 
+    test("a write is reported under each name of the file", async (t) => {
+      const { daemon, at, write } = setUp(t);
+      write("a/f");
+      write("b/other");
+      fs.linkSync(at("a/f"), at("b/f"));
+      const { expect } = await watch(daemon, [{ path: "a" }, { path: "b" }], { mode });
+      await expect(["a/f", "b/f"], () => write("a/f", "new"));
+    });
+
     test("a write that keeps size and time is seen", async (t) => {
       const { daemon, at, write } = setUp(t);
       const time = Math.floor(Date.now() / 1000) + 600;

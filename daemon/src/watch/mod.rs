@@ -40,7 +40,8 @@ pub fn start(request: Watch, to: Responder) {
 }
 
 fn run(request: &Watch, inbox: Arc<Inbox>, to: &Responder) -> Outcome<Done> {
-    let unreliable = || request.targets.iter().any(|target| sys::needs_polling(Path::new(&target.path)));
+    let unreliable =
+        || request.targets.iter().any(|target| way_to(Path::new(&target.path)).next().is_some_and(sys::needs_polling));
     let native = request.mode.map_or_else(|| !unreliable(), |mode| mode == WatchMode::Native);
     let scan = Scan {
         notifier: native.then(|| Notifier::new().ok()).flatten(),
@@ -75,6 +76,11 @@ fn run(request: &Watch, inbox: Arc<Inbox>, to: &Responder) -> Outcome<Done> {
     }
 }
 
+/// `path` and its ancestors, nearest first, without those too long to exist: trying each would be quadratic.
+fn way_to(path: &Path) -> impl Iterator<Item = &Path> {
+    path.ancestors().skip_while(|path| path.as_os_str().len() >= sys::MAX_PATH_BYTES)
+}
+
 fn is_denied(error: &WireError) -> bool {
     [code::EACCES, code::EPERM].contains(&error.code.as_str())
 }
@@ -92,8 +98,10 @@ impl Watcher<'_> {
         let scan = &mut self.scan;
         scan.round += 1;
         scan.directories_before = scan.directories.len() as u64;
+        // A notice tells only the name under which a file was written.
+        let everything = work.everything || work.named.iter().any(|path| sys::has_other_names(path));
         for (index, tree) in self.trees.iter_mut().enumerate() {
-            if work.everything || work.targets.contains(&index) {
+            if everything || work.targets.contains(&index) {
                 tree.update_all(scan)?;
             }
         }

@@ -13,7 +13,7 @@ use pi_env_protocol::reply::FileKind;
 use pi_env_protocol::request::WatchTarget;
 
 use super::entry::Entry;
-use super::{Scan, is_denied};
+use super::{Scan, is_denied, way_to};
 use crate::failure::{During, Outcome};
 use crate::sys::{self, Notice, Stat, Subscription};
 
@@ -75,7 +75,7 @@ impl Tree {
         let path = &self.target.clone().path;
         self.anchors = self.subscribe_to_anchors(scan);
         let identity = |ancestor| sys::lstat(ancestor).ok().map(|stat| Entry::identity_of(&stat));
-        let ancestors: Vec<_> = path.ancestors().skip(1).map(identity).collect();
+        let ancestors: Vec<_> = path.parent().into_iter().flat_map(way_to).map(identity).collect();
         let stat = match sys::stat(path).during("stat", path) {
             Err(error) if is_denied(&error) => return Err(error),
             stat => stat.ok(),
@@ -198,7 +198,7 @@ impl Tree {
         let mut links = 0;
         for path in std::iter::successors(Some(self.target.path.clone()), destination).take(1 + MAX_LINKS) {
             // From the top down: a directory made meanwhile is then noticed in its parent.
-            for step in path.ancestors().collect::<Vec<_>>().into_iter().rev() {
+            for step in way_to(&path).collect::<Vec<_>>().into_iter().rev() {
                 if let (Some(parent), Some(name)) = (step.parent(), step.file_name()) {
                     anchors.extend(self.subscribe_to_anchor(parent, Some(name.into()), scan));
                 }
