@@ -100,7 +100,12 @@ export class Runtime {
   }
 
   parseUrl(url: string): URL | undefined {
-    return URL.canParse(url) ? new URL(url) : undefined;
+    // Not `URL.canParse`: once optimised, that of Node 22 refuses some URLs with Latin-1 characters.
+    try {
+      return new URL(url);
+    } catch {
+      return undefined;
+    }
   }
 
   async askToken(id: number): Promise<void> {
