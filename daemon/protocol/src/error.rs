@@ -12,7 +12,7 @@ pub struct WireError {
     #[serde(default)]
     pub message: String,
     /// The system call that failed.
-    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub syscall: Option<String>,
     /// The path that failed.
     #[serde(skip_serializing_if = "Option::is_none")]
