@@ -209,7 +209,7 @@ test("another folder is opened from the picker, and the terminal comes along", a
   await ide.command("Open folder");
   await ide.dialog.getByRole("option", { name: "app", exact: true }).click();
   const loaded = ide.page.waitForEvent("load");
-  await ide.dialog.getByRole("option", { name: `Open ${root}/app/` }).click();
+  await ide.dialog.getByRole("option", { name: "Open app" }).click();
   await loaded;
   await becomes(ide.rows, ["main.txt"]);
   await becomes(ide.screen, /\nbefore\n/);

@@ -27,6 +27,7 @@ export async function tour(t, stage, visitorOptions, visit) {
   const root = createProject(stage, { "assets/logo.png": png(160), "assets/prices.db": Buffer.alloc(5000) });
   const ide = await stage.visitor(t, visitorOptions);
   const { page } = ide;
+  const subject = `tourist-${visitorOptions.size}`;
   const see = (name) => visit(name, ide);
   const dismiss = () => page.keyboard.press("Escape");
 
@@ -34,7 +35,7 @@ export async function tour(t, stage, visitorOptions, visit) {
   await page.getByRole("alert").waitFor();
   await see("form");
   await chain.relay.cli("trust", "ssh", "--forget");
-  await page.getByLabel("Token").fill(await chain.relay.token({ allow: "read,write,exec,trust" }));
+  await page.getByLabel("Token").fill(await chain.relay.token({ allow: "read,write,exec,trust", subject }));
   await ide.press("Connect");
   await ide.sees(chain.sshd.fingerprint);
   await see("host-key");
@@ -132,4 +133,9 @@ export async function tour(t, stage, visitorOptions, visit) {
   await ide.command("Recent calls");
   await ide.sees("waited for the link");
   await see("calls");
+
+  await ide.command("Terminal");
+  await chain.relay.cli("revoke", subject);
+  await ide.button("Enter a new token").waitFor();
+  await see("ended");
 }

@@ -34,7 +34,8 @@ export function verdict(calls: Span[], now: number): string {
   const most = Math.max(...Object.values(sums));
   if (sums.outage === most) return "waited for the link";
   if (calls.some(({ end }) => end === undefined)) return "still running";
-  if (sums.trips === most) return `round trips of ${duration(calls.at(-1)?.roundTripMs ?? 0)}`;
+  const trips = calls.reduce((sum, call) => sum + number(call, "round_trips"), 0);
+  if (sums.trips === most) return `${count(trips, "round trip")} of ${duration(sums.trips / trips)}`;
   return sums.data === most
     ? `moved ${bytes(calls.reduce((sum, call) => sum + bytesOf(call), 0))}`
     : "work on the host";

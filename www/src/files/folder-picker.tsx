@@ -5,7 +5,7 @@ import { useEffect } from "preact/hooks";
 import { showDialog } from "../ui/dialog.tsx";
 import { type Choice, Picker } from "../ui/picker.tsx";
 import { explain } from "../workspace/errors.ts";
-import { join, parentOf, visible } from "../workspace/paths.ts";
+import { baseName, join, parentOf, visible } from "../workspace/paths.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 
 const SHOWN = 200;
@@ -57,7 +57,7 @@ function FolderPicker({ workspace, close }: { workspace: Workspace; close(path?:
   if (now?.path && start === "") {
     const parent = parentOf(typed.slice(0, -1));
     if (parent) choices.unshift(row("..", CornerLeftUp, "Parent folder", goTo(parent)));
-    choices.unshift(row(".", FolderInput, `Open ${typed}`, () => close(now.path)));
+    choices.unshift(row(".", FolderInput, `Open ${baseName(typed.slice(0, -1)) || typed}`, () => close(now.path)));
   }
   const note = now ? (now.problem ?? (choices.length === 0 ? "No folder matches." : undefined)) : "Listing…";
   return <Picker label="Folder" {...{ query, choices, note, close }} />;

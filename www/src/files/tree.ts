@@ -30,7 +30,7 @@ export interface TreeRow extends Entry {
   folder?: Folder;
 }
 
-const { compare } = new Intl.Collator(undefined, { numeric: true });
+const { compare } = new Intl.Collator("en", { numeric: true });
 const inOrder = (a: Entry, b: Entry) =>
   Number(b.kind === "directory") - Number(a.kind === "directory") || compare(a.name, b.name);
 

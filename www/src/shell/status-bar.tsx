@@ -79,13 +79,11 @@ export function SessionNotice() {
       () => watcher.refresh(),
       () => {},
     );
+  const needsToken = ["expired", "revoked", "unauthorized", "forbidden"].includes(reason.code);
   const actions = (
-    <>
-      <Button onClick={() => session.askForToken()}>Enter a new token</Button>
-      <Button tone="primary" onClick={reconnect}>
-        Reconnect
-      </Button>
-    </>
+    <Button tone="primary" onClick={needsToken ? () => session.askForToken() : reconnect}>
+      {needsToken ? "Enter a new token" : "Reconnect"}
+    </Button>
   );
   return (
     <Notice tone="error" actions={actions}>
