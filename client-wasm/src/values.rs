@@ -53,8 +53,9 @@ impl Args {
     /// Lone surrogates stay.
     pub fn text(&self) -> Outcome<Text> {
         let lossy = self.bounded(MAX_PATH_UNITS, "a path is longer than 1 MiB")?;
-        let is_exact = !lossy.contains(char::REPLACEMENT_CHARACTER);
-        Ok(if is_exact { text(&lossy) } else { self.0.unchecked_ref::<JsString>().iter().collect() })
+        let units = text(&lossy);
+        let is_exact = units.iter().all(|unit| *unit != char::REPLACEMENT_CHARACTER as u16);
+        Ok(if is_exact { units } else { self.0.unchecked_ref::<JsString>().iter().collect() })
     }
 
     fn bounded(&self, most_units: usize, refusal: &str) -> Outcome<String> {

@@ -8,7 +8,7 @@ use pi_env_link::control::{HostKeys, Opened};
 use pi_env_link::{FIRST_RELAY_REQUEST_ID, Millis};
 use pi_env_protocol::reply::{Hello, Written};
 use pi_env_protocol::request::{Handle, Request};
-use pi_env_protocol::{Frame, FrameType, PROTOCOL_VERSION, RequestId};
+use pi_env_protocol::{Frame, FrameType, MAX_FRAME_BYTES, PROTOCOL_VERSION, RequestId};
 
 use crate::link::{Event, Link};
 use crate::path::Paths;
@@ -98,9 +98,11 @@ impl State {
     ) -> Outcome<(RequestId, usize)> {
         let Session { requests, scheduler, snapshots, next_id, .. } = &mut self.session;
         let (id, role) = (RequestId(*next_id), Role::of(request));
-        let frame = Frame::new(FrameType::Request, id, request, payload).map_err(|_| {
-            Failure::new(code::TOO_LARGE, "the request is larger than 16 MiB; pass large data in a file")
-        })?;
+        let json = json::write(request, MAX_FRAME_BYTES);
+        let frame =
+            json.and_then(|json| Frame::from_parts(FrameType::Request, id, &json, payload).ok()).ok_or_else(|| {
+                Failure::new(code::TOO_LARGE, "the request is larger than 16 MiB; pass large data in a file")
+            })?;
         *next_id += 1;
         if !matches!(role, Role::Read | Role::Watch) {
             snapshots.note_change();

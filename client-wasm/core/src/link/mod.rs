@@ -141,11 +141,11 @@ impl Link {
                     Some(action) => ClientControl::HostKey(HostKey { version: LINK_VERSION, token, target, action }),
                     None => self.session.opening(token, target, trace),
                 };
-                self.phase = Phase::Dialing { since: now, opening: opening.encode() };
+                self.phase = Phase::Dialing { since: now, opening: encode(&opening) };
                 self.effects.push_back(Effect::Dial(socket, self.session.route.clone()));
             }
             (Phase::AwaitingToken { .. }, Err(failure)) => self.stumble(now, failure),
-            (_, Ok(token)) => self.effects.push_back(Effect::Send(ClientControl::Renew { token }.encode())),
+            (_, Ok(token)) => self.effects.push_back(Effect::Send(encode(&ClientControl::Renew { token }))),
             // The relay will say `expired`, and the dial after that asks again.
             (_, Err(_)) => {}
         }
@@ -278,4 +278,8 @@ impl Link {
     pub fn poll_effect(&mut self, now: Millis) -> Option<Effect> {
         self.effects.pop_front().or_else(|| self.session.stream.poll_outgoing(now).map(Effect::Send))
     }
+}
+
+fn encode(control: &ClientControl) -> Vec<u8> {
+    crate::json::write(control, usize::MAX).unwrap_or_default()
 }

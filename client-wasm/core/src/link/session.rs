@@ -8,6 +8,7 @@ use crate::Host;
 
 /// Frames are taken off the stream as they come, so this only has to exceed what the scheduler asks for.
 const WINDOW_BYTES: usize = 16 * 1024 * 1024;
+const ID_DIGITS: usize = 32;
 const TICKET_VERSION: &str = "1";
 
 pub struct Session {
@@ -50,8 +51,9 @@ impl Session {
 }
 
 fn parse_ticket(ticket: &str) -> Option<(&str, &str)> {
-    let is_id = |id: &str| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let (route, id) = ticket.strip_prefix(TICKET_VERSION)?.strip_prefix('.')?.split_once('.')?;
+    let is_id = |id: &str| id.len() == ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let (route, rest) = ticket.strip_prefix(TICKET_VERSION)?.strip_prefix(".")?.split_at_checked(ID_DIGITS)?;
+    let id = rest.strip_prefix(".")?;
     (is_id(route) && is_id(id)).then_some((route, id))
 }
 

@@ -4,7 +4,7 @@ use pi_env_link::Millis;
 use pi_env_link::control::{ClientControl, Closed, OpenMode, code as refusal};
 use pi_env_protocol::code as wire;
 
-use super::{Effect, Event, Link, Phase, Session, Status};
+use super::{Effect, Event, Link, Phase, Session, Status, encode};
 use crate::{Failure, code};
 
 const FIRST_BACKOFF_MS: Millis = 200.0;
@@ -116,7 +116,7 @@ impl Link {
 
     fn quit(&mut self, status: Status, failure: Failure) {
         if matches!(self.phase, Phase::Opening | Phase::Open) {
-            self.effects.push_back(Effect::Send(ClientControl::Close {}.encode()));
+            self.effects.push_back(Effect::Send(encode(&ClientControl::Close {})));
         }
         self.end(status, failure);
         self.replace_session(None);

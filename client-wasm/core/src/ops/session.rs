@@ -3,13 +3,13 @@
 pub use pi_env_link::control::{HostKeyAction, HostKeys};
 
 use crate::requests::Role;
-use crate::{Call, Failure, Outcome};
+use crate::{Call, Failure, Outcome, json};
 
 /// The JSON of the daemon's `hello`. It opens a session if there is none, but does not wait out an outage.
 pub async fn info(call: &Call) -> Outcome<String> {
     let known = call.state().link.has_session();
     let remote = if known { call.remote().await? } else { call.ready(Role::Read).await? };
-    serde_json::to_string(&remote.hello).map_err(|_| Failure::bad_reply())
+    json::write(&remote.hello, usize::MAX).and_then(|json| String::from_utf8(json).ok()).ok_or_else(Failure::bad_reply)
 }
 
 /// Works on the target's host key. It takes the place of a session, so it needs a client of its own.
