@@ -144,13 +144,9 @@ function launch(
       // Copied, because the caller need not wait before it uses its buffer again.
       const write = (data: string | Uint8Array) =>
         quietly(connection, "program.write", { opener, content: encode(data)?.slice() });
-      const close = async (): Promise<void> => {
-        channel.abort(opener);
-        await settled;
-      };
-      resolve({ program: { pid, exited, write, close }, opener });
+      resolve({ program: { pid, exited, write, close: stop }, opener });
     };
-    const { id: opener, settled } = channel.start(name, args, { signal, receiver: { bytes, notify } });
+    const { id: opener, settled, stop } = channel.start(name, args, { signal, receiver: { bytes, notify } });
     const exited = orThrow(settled).catch((error: unknown) => Promise.reject(thrown ?? error));
     // Also marks the rejection as handled, for callers who never look at `exited`.
     exited.catch(reject);

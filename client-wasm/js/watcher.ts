@@ -23,8 +23,7 @@ export function watch(
         },
         async stop() {
           stopped = true;
-          channel.abort(running.id);
-          await running.settled;
+          await running.stop();
         },
       };
       const notify = (news: FileChange | FileWatcher["mode"]): void => {

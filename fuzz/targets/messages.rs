@@ -5,8 +5,18 @@ use libfuzzer_sys::fuzz_target;
 use pi_env_protocol::request::Request;
 use pi_env_protocol::{WireError, event, reply};
 
-fn read<T: serde::de::DeserializeOwned>(json: &[u8]) {
-    let _ = serde_json::from_slice::<T>(json);
+/// The client's own reader, which its crate does not export.
+#[path = "../../client-wasm/core/src/json"]
+mod client {
+    mod reader;
+    pub mod scanner;
+}
+
+fn read<T: serde::de::DeserializeOwned + PartialEq + std::fmt::Debug>(json: &[u8]) {
+    let ours = T::deserialize(&mut client::scanner::Scanner(json));
+    if let (Ok(ours), Ok(reference)) = (ours, serde_json::from_slice::<T>(json)) {
+        assert_eq!(ours, reference);
+    }
 }
 
 fuzz_target!(|json: &[u8]| {
