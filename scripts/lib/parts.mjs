@@ -18,16 +18,12 @@ export function crossBuild(platforms) {
 }
 
 /**
- * One crate at a time, or the relay's features would be switched on in the daemon's dependencies.
- * @param {string} name
+ * The relay's package holds the daemon too, so one call for both compiles it once.
+ * @param {boolean} withRelay
  */
-async function buildCrate(name) {
+async function buildBinaries(withRelay) {
   await ensureTools(["cc"]);
-  await run("cargo", ["build", "--release", "-p", name]);
-}
-
-async function buildDaemon() {
-  await buildCrate("pi-env");
+  await run("cargo", ["build", "--release", "-p", "pi-env", ...(withRelay ? ["-p", "pi-env-relay"] : [])]);
   // The relay prefers that file to the one just built, so it must not be left stale.
   if (existsSync(join(RELEASE, "daemons", `pi-env-${OWN_PLATFORM}`))) await crossBuild([OWN_PLATFORM]);
 }
@@ -42,10 +38,10 @@ async function buildIde() {
   });
 }
 
-/** @type {Record<string, () => Promise<void>>} */
+/** @type {Record<string, (chosen: string[]) => Promise<void> | undefined>} */
 const PARTS = {
-  daemon: buildDaemon,
-  relay: () => buildCrate("pi-env-relay"),
+  daemon: (chosen) => (chosen.includes("relay") ? undefined : buildBinaries(false)),
+  relay: () => buildBinaries(true),
   wasm: buildWasm,
   client: buildClient,
   ide: buildIde,
@@ -55,5 +51,5 @@ const PARTS = {
 export async function build(names = ["daemon", "relay", "client", "ide"]) {
   const unknown = names.find((name) => !Object.hasOwn(PARTS, name));
   if (unknown) throw new Stop(`no part is named "${unknown}"; choose among ${Object.keys(PARTS).join(", ")}`);
-  for (const [name, buildPart] of Object.entries(PARTS)) if (names.includes(name)) await buildPart();
+  for (const [name, buildPart] of Object.entries(PARTS)) if (names.includes(name)) await buildPart(names);
 }
