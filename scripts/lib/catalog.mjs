@@ -1,7 +1,7 @@
 // Every tool that a build or a test may ask for, and where it comes from. See `ensureTools`.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT } from "./paths.mjs";
+import { ROOT, TOOLS } from "./paths.mjs";
 import { capture, which } from "./shell.mjs";
 
 /**
@@ -76,6 +76,11 @@ const CATALOG = {
   vim: { apt: "vim", conda: "vim" },
 
   mingw: { programs: ["x86_64-w64-mingw32-gcc"], apt: "gcc-mingw-w64-x86-64" },
+  "node.exe": {
+    programs: [],
+    present: () => existsSync(join(TOOLS, "conda/node.exe/node.exe")),
+    conda: "--platform win-64 nodejs=22",
+  },
   "qemu-aarch64": { apt: "qemu-user" },
   wine: { apt: "wine wine64" },
   zigbuild: { programs: ["cargo-zigbuild", "python-zig"], pip: "cargo-zigbuild==0.24.1 ziglang==0.15.2" },

@@ -2,18 +2,19 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { output } from "./processes.mjs";
+import { run } from "./processes.mjs";
 
-/** Stands in for an sshd. The key to trust is the one that the user's own ssh accepts for that host. */
+/** Stands in for an sshd. The keys to trust are those that the user's own ssh accepts on the way to that host. */
 export async function ownHost(destination) {
-  const log = await output("sh", [
-    "-c",
-    'ssh -v -o BatchMode=yes -o StrictHostKeyChecking=yes -o ControlPath=none -- "$0" exit 2>&1',
-    destination,
-  ]);
-  // Jump hosts come first in the log.
-  const fingerprint = [...log.matchAll(/Server host key: \S+ (SHA256:\S+)/g)].at(-1)[1];
+  const ssh_config = [join(homedir(), ".ssh/config")].find((path) => existsSync(path));
+  const options = ["BatchMode=yes", "StrictHostKeyChecking=yes", "ControlPath=none", "RemoteCommand=none"];
+  const flags = [...(ssh_config ? ["-F", ssh_config] : []), ...options.flatMap((option) => ["-o", option])];
+  const { code, stderr } = await run("ssh", ["-v", "-T", ...flags, "--", destination, "exit"]);
+  if (code !== 0) {
+    const reason = stderr.replace(/^debug.*\r?\n/gm, "");
+    throw new Error(`PI_ENV_SSH_HOST needs \`ssh ${destination}\` to log in without a question:\n${reason}`);
+  }
+  const fingerprint = [...stderr.matchAll(/Server host key: \S+ (SHA256:\S+)/g)].map(([, key]) => key);
   const [, user, host] = destination.match(/^(?:(.+)@)?(.+)$/);
-  const config = join(homedir(), ".ssh/config");
-  return { fingerprint, target: { host, user, ssh_config: existsSync(config) ? config : undefined }, stop() {} };
+  return { fingerprint, target: { host, user, ssh_config }, stop() {} };
 }

@@ -41,8 +41,11 @@ export async function createRelay({ sshd, trust = true, targets = {}, settings, 
     /** Runs `pi-env-relay COMMAND --config F ARGS` and gives `{code, stdout, stderr}`. */
     cli: (command, ...args) => run(binary, [command, "--config", config, ...args], options),
 
-    trust: (target, fingerprint) =>
-      output(binary, ["trust", "--config", config, target, "--fingerprint", fingerprint], options),
+    /** Behind jump hosts, `fingerprint` is a list with theirs too. */
+    trust(target, fingerprint) {
+      const flags = [fingerprint].flat().flatMap((key) => ["--fingerprint", key]);
+      return output(binary, ["trust", "--config", config, target, ...flags], options);
+    },
 
     async token({ target = sshd ? "ssh" : "local", allow = "read,write,exec", ttl = "1h", subject } = {}) {
       const flags = ["--target", target, "--allow", String(allow), "--ttl", ttl];

@@ -10,7 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex};
 
 use pi_env_protocol::reply::FileKind;
-use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_CANT_RESOLVE_FILENAME, ERROR_SHARING_VIOLATION};
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_CANT_RESOLVE_FILENAME, ERROR_DIRECTORY, ERROR_INVALID_NAME, ERROR_INVALID_PARAMETER,
+    ERROR_SHARING_VIOLATION,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_HIDDEN, FILE_BASIC_INFO,
     FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FILE_TYPE_DISK, FileBasicInfo,
@@ -153,8 +156,12 @@ pub fn remove_directory(path: &Path) -> io::Result<()> {
     despite_read_only(&path, || fs::remove_dir(&path)).map_err(|error| unless_no_directory(&path, error))
 }
 
+/// A name that cannot exist is `EINVAL` here, and `ENOENT` in every other call.
 pub fn make_directory(path: &Path) -> io::Result<()> {
-    fs::create_dir(with_prefix(path))
+    fs::create_dir(with_prefix(path)).map_err(|error| {
+        let is_bad_name = is_error(&error, &[ERROR_INVALID_NAME, ERROR_DIRECTORY]);
+        if is_bad_name { system_error(ERROR_INVALID_PARAMETER) } else { error }
+    })
 }
 
 /// As in Node, it inherits its parent's access list. The user's `TEMP` is private.
