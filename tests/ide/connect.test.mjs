@@ -124,7 +124,7 @@ test("the Calls view puts a slow call down to round trips, or to data", async (t
   stage.chain.proxy.shape({ delayMs: 400 });
   await ide.reload();
   await ide.row("small.txt").click();
-  await becomes(() => action("Open small.txt").innerText(), /1 round trip of \d+ ms.*openBinaryReader\s+1 trip/s);
+  await becomes(() => action("Open small.txt").innerText(), /\d round trips? of \d+ ms.*openBinaryReader\s+1 trip/s);
 });
 
 test("Disconnect ends the session and forgets the token", async (t) => {

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, before } from "node:test";
-import { launchChromium, startChain, waitFor } from "../support/index.mjs";
+import { launchChromium, startChain, waitFor, which } from "../support/index.mjs";
 
 export const SIZES = {
   desktop: { viewport: { width: 1280, height: 800 } },
@@ -12,15 +12,19 @@ export const SIZES = {
 
 /** `options` are those of `startChain`. */
 export async function startStage(options) {
-  const env = { PATH: process.env.PATH, LANG: "C.UTF-8", GIT_CONFIG_NOSYSTEM: "1", ...options?.sshd?.env };
+  const env = {
+    PATH: process.env.PATH,
+    SHELL: which("bash"),
+    LANG: "C.UTF-8",
+    GIT_CONFIG_NOSYSTEM: "1",
+    ...options?.sshd?.env,
+  };
   const [chain, browser] = await Promise.all([
     startChain({ proxy: true, ...options, sshd: { env } }),
     launchChromium(),
   ]);
-  // A prompt that tests can wait for, whichever shell the account has.
-  for (const name of [".profile", ".zshrc"]) {
-    writeFileSync(join(chain.sshd.home, name), `PS1='$ '; PROMPT_COMMAND=; export PATH='${env.PATH}'\n`);
-  }
+  // The system's profile sets a prompt and a PATH of its own.
+  writeFileSync(join(chain.sshd.home, ".profile"), `PS1='$ '; PROMPT_COMMAND=; export PATH='${env.PATH}'\n`);
   let folders = 0;
 
   return {
