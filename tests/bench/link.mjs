@@ -15,12 +15,18 @@ function chosen(table) {
   return named.length > 0 ? named : Object.entries(table);
 }
 
+function firstMegabyte(listing) {
+  const files = execFileSync("sh", ["-c", listing], { cwd: ROOT, encoding: "utf8" }).trim().split("\n").sort();
+  return Buffer.concat(files.map((file) => readFileSync(join(ROOT, file)))).subarray(0, 1_000_000);
+}
+
 function writeFixtures(cwd) {
   for (const size of [1, 2, 8, 32]) writeFileSync(join(cwd, `random${size}`), randomBytes(size * MIB));
   for (let part = 0; part < 10; part++) appendFileSync(join(cwd, "random320"), readFileSync(join(cwd, "random32")));
-  const sources = execFileSync("git", ["ls-files", "*.rs", "*.ts", "*.tsx", "*.mjs"], { cwd: ROOT, encoding: "utf8" });
-  const files = sources.split("\n").filter(Boolean);
-  const text = Buffer.concat(files.map((file) => readFileSync(join(ROOT, file)))).subarray(0, 1_000_000);
+  const text = firstMegabyte(
+    "find node_modules/@earendil-works/pi-durable node_modules/@earendil-works/pi-ai -name '*.js'",
+  );
+  writeFileSync(join(cwd, "dense"), firstMegabyte("git ls-files '*.rs' '*.ts' '*.tsx' '*.mjs'"));
   writeFileSync(join(cwd, "source"), text);
   writeFileSync(join(cwd, "source10"), Buffer.concat(Array(10).fill(text)));
   for (const count of [10_000, 100_000]) {

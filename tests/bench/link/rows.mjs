@@ -51,12 +51,17 @@ async function interrupt({ client, open, atMost }) {
 }
 
 async function sourceText({ client, open, atLeast }) {
-  await open(50, 10);
-  await client.load("source");
-  for (const direction of DIRECTIONS) {
-    const times = [];
-    while (times.length < 5) times.push(await client.transfer(direction, "source"));
-    atLeast(`${direction} of 1 MB of source text at 10 Mbit/s and 50 ms`, 800 / median(times), "× the link", 2.5);
+  for (const [path, name] of [
+    ["source", "Pi's JavaScript"],
+    ["dense", "this repository's source"],
+  ]) {
+    await open(50, 10);
+    await client.load(path);
+    for (const direction of DIRECTIONS) {
+      const times = [];
+      while (times.length < 5) times.push(await client.transfer(direction, path));
+      atLeast(`${direction} of 1 MB of ${name} at 10 Mbit/s and 50 ms`, 800 / median(times), "× the link", 2.5);
+    }
   }
 }
 
