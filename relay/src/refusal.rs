@@ -1,4 +1,4 @@
-//! Why the relay turns a socket away or ends a session. `docs/deploy.md` lists the codes.
+//! Why the relay turns a socket away or ends a session. `docs/troubleshooting.md` lists the codes.
 
 use std::fmt::Display;
 

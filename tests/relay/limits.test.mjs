@@ -45,6 +45,21 @@ test("an opening message that is too large, malformed or of another version says
   }
 });
 
+test("a request with a huge head is refused", async (t) => {
+  const relay = await relayFor(t);
+  const withHeader = (bytes) => get(`${relay.httpUrl}/healthz`, { headers: { cookie: "c".repeat(bytes) } });
+  assert.equal((await withHeader(30_000)).status, 200);
+  // The close can overtake the answer, since the relay does not read the rest.
+  assert.ok(
+    [431, "ECONNRESET", "EPIPE"].includes(
+      await withHeader(200_000).then(
+        ({ status }) => status,
+        ({ code }) => code,
+      ),
+    ),
+  );
+});
+
 test("sockets without a token make way for newer ones, and sessions are not among them", async (t) => {
   const relay = await limited(t, { unauthenticated_sockets: 3 });
   const token = await mint(relay);

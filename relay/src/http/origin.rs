@@ -64,3 +64,26 @@ fn is_loopback_name(name: &str) -> bool {
 fn address(name: &str) -> Option<IpAddr> {
     name.trim_matches(['[', ']']).parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use pi_env_host::Target;
+
+    use super::*;
+
+    /// The tests with real sockets stay on loopback, where the check on `Host` comes first.
+    #[test]
+    fn beyond_loopback_and_without_tls_a_name_does_not_vouch_for_its_own_origin() {
+        let config = Config::for_target(Target::local("here"), "state".into());
+        let outcome = |host: &str| {
+            let origin = format!("http://{host}");
+            let headers = [(HOST, host.parse().unwrap()), (ORIGIN, origin.parse().unwrap())].into_iter().collect();
+            check_host(&config, &headers, false)
+                .and_then(|()| check_origin(&config, &headers))
+                .map_err(|refusal| refusal.code)
+        };
+        assert_eq!(outcome("192.0.2.7:7420"), Ok(()));
+        assert_eq!(outcome("localhost:8080"), Ok(()));
+        assert_eq!(outcome("rebound.example:7420"), Err(code::ORIGIN_REFUSED));
+    }
+}
