@@ -33,7 +33,7 @@ for (let divergences = 0; seed < firstSeed + sequences && divergences < MOST_DIV
     const report = inspect(await shrink(sequence, divergence), { depth: 9, breakLength: 150, maxStringLength: 300 });
     console.log(JSON.stringify({ divergence: `PI_ENV_SEED=${seed} diverges: ${report}` }));
   }
-  if (++counts.sequences % 250 === 0) console.error(`Compared seeds ${firstSeed} to ${seed}`);
+  if (++counts.sequences % 100 === 0) console.error(`Compared seeds ${firstSeed} to ${seed}`);
 }
 console.log(JSON.stringify({ counts }));
 await connection.close();
