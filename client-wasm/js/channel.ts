@@ -3,7 +3,8 @@ import { Caller, type Receiver, type Settled } from "./caller.js";
 import { type Failure, messageOf, RemoteError, shielded } from "./errors.js";
 import type { Name, Results } from "./operations.js";
 import type { ConnectionState, ConnectionStats, ConnectOptions } from "./options.js";
-import { FOREIGN_REQUEST, Runtime } from "./runtime.js";
+import { FOREIGN_REQUEST } from "./quirks.js";
+import { Runtime } from "./runtime.js";
 import type { CallObserver } from "./telemetry.js";
 import { loadWasm } from "./wasm.js";
 

@@ -1,32 +1,14 @@
 /** What the core borrows for one connection: a clock, randomness, a socket and a timer. No method may throw. */
-import { type Failure, messageOf, RemoteError, shielded } from "./errors.js";
+import { type Failure, messageOf, shielded } from "./errors.js";
 import { Core } from "./generated/core.js";
 import type { ConnectionState, ConnectOptions, SocketLike } from "./options.js";
+import { markRequest, unrefInNode } from "./quirks.js";
 import { linkUrl } from "./url.js";
 
 const OPEN = 1;
 const NORMAL_CLOSURE = 1000;
 /** How long `close` waits for its last message to leave. */
 const FAREWELL_MS = 1000;
-
-export const FOREIGN_REQUEST: Failure = {
-  code: "needs_durable_object",
-  message:
-    "in a worker, a connection serves only the request that first uses it; " +
-    "call `connect` in each request, or keep the connection in a Durable Object",
-  lost: true,
-};
-
-/** What only workerd or only Node has. */
-interface Extensions {
-  WebSocketPair?: new () => [SocketLike];
-  process?: { getBuiltinModule?(name: string): { channel(name: string): Diagnostics } | undefined };
-}
-
-type Diagnostics = Record<
-  "subscribe" | "unsubscribe",
-  (listener: (sent: { request?: { path?: string }; socket?: { unref?(): void } }) => void) => void
->;
 
 interface Dial {
   socket?: SocketLike;
@@ -46,7 +28,8 @@ export class Runtime {
   readonly #url: URL;
   /** Gone after `close`. */
   core: Core | undefined;
-  readonly #requestMark = markRequest();
+  /** Whether this is another worker request than the one whose socket and timers the core uses. */
+  readonly isForeign = markRequest();
   #dial: Dial | undefined;
   #timer: { at: number; id: ReturnType<typeof setTimeout> } | undefined;
   readonly #wake = (): void => this.core?.wokeUp();
@@ -59,16 +42,6 @@ export class Runtime {
     const ticket = typeof options.resume === "string" ? options.resume : undefined;
     this.core = new Core(this, String(options.target), ticket, typeof options.token === "function");
     this.#listen("addEventListener");
-  }
-
-  /** Whether this is another worker request than the one whose socket and timers the core uses. */
-  isForeign(): boolean {
-    try {
-      void this.#requestMark?.readyState;
-      return false;
-    } catch {
-      return true;
-    }
   }
 
   async close(): Promise<void> {
@@ -216,31 +189,4 @@ export class Runtime {
     };
     this.#timer = { at, id: setTimeout(fire, Math.max(1, Math.ceil(at - this.now()))) };
   }
-}
-
-/**
- * workerd does not say which request is running, but its sockets throw when another request looks at them. All the
- * requests of one Durable Object count as one.
- */
-function markRequest(): SocketLike | undefined {
-  const { WebSocketPair } = globalThis as Extensions;
-  try {
-    return WebSocketPair && new WebSocketPair()[0];
-  } catch {
-    throw new RemoteError(FOREIGN_REQUEST);
-  }
-}
-
-/**
- * A closing WebSocket keeps Node running until the peer answers, which on a dead link is never. So our sockets hold
- * nothing up: while one is in use, the core's timer does. Returns a function that stops looking for them.
- */
-function unrefInNode(route: string): () => void {
-  const { process } = globalThis as Extensions;
-  const requests = process?.getBuiltinModule?.("node:diagnostics_channel")?.channel("undici:client:sendHeaders");
-  const unref: Parameters<Diagnostics["subscribe"]>[0] = ({ request, socket }) => {
-    if (request?.path?.includes(route)) socket?.unref?.();
-  };
-  requests?.subscribe(unref);
-  return () => requests?.unsubscribe(unref);
 }

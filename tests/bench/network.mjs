@@ -1,4 +1,4 @@
-// The long trials of a session, and how soon each end acts on a dead link.
+// How soon each end acts on a dead link. With PI_ENV_LONG=1 also the long trials of a session, which take minutes.
 import { cutDuringWork, outlastOutage } from "../network/ordeals.mjs";
 import { startClient, startCommand, startTerminal } from "../network/support.mjs";
 import { context, descendants, getOrThrow, isAlive, startChain, waitFor } from "../support/index.mjs";
@@ -46,6 +46,7 @@ export default async function (report) {
   within("A call on a socket that has gone silent", await withClient({}, secondsToReplace), REPLACEMENT_SECONDS);
   const cleanUp = await withClient({ grace: "2s" }, secondsToCleanUp);
   within('From a lost link to no process left, with grace = "2s"', cleanUp, CLEAN_UP_SECONDS);
+  if (!process.env.PI_ENV_LONG) return;
 
   // Both throw at the first byte that is lost or repeated.
   const [{ resumes }] = await Promise.all([

@@ -107,6 +107,16 @@ describe("across an outage", { concurrency: true }, () => {
     assert.equal(stderr.text, "bye\n");
   });
 
+  test("a command's timeout runs on", async (t) => {
+    const { env, disk, unplug, replug } = await startClient(t, chain);
+    const result = env.exec("echo $$ > new; mv new pid; exec sleep 600", { timeout: 4 }, context);
+    await disk.awaits("pid");
+    await unplug();
+    await waitFor(() => !isAlive(Number(disk.text("pid"))), "the command to die", { intervalMs: 200 });
+    await replug();
+    assert.equal((await result).error.code, "timeout");
+  });
+
   test("a new call waits for the link", async (t) => {
     const { connection, env, disk, proxy, unplug, replug } = await startClient(t, chain);
     await connection.info();
@@ -206,4 +216,10 @@ test("a cut anywhere in the first opening starts one daemon and runs the call on
 
 test("100 cuts during mixed work lose and repeat nothing", async (t) => {
   await cutDuringWork(await startClient(t, chain), { cuts: 100, transferBytes: 8 << 20 });
+});
+
+test("nor do cuts with a daemon that lacks our features", async (t) => {
+  const plain = await startChain({ target: "local", features: "" });
+  t.after(() => plain.stop());
+  await cutDuringWork(await startClient(t, plain), { cuts: 40, transferBytes: 4 << 20 });
 });

@@ -174,6 +174,15 @@ describe("a token", { concurrency: true }, () => {
     assert.deepEqual(answers, []);
   });
 
+  test("function that gives nonsense fails the calls, but costs no kept terminal", async (t) => {
+    const answers = [chain.token, "<html>Log in to this network</html>", chain.token];
+    const client = await startClient(t, chain, { token: () => answers.shift() });
+    const terminal = await startTerminal(client, "exec cat", { keep: "shell" });
+    client.proxy.cut();
+    await assert.rejects(terminal.exited, { code: "unauthorized", lost: true });
+    assert.equal((await attach(client, "shell")).pid, terminal.pid);
+  });
+
   test("string fails calls when it expires, and a fresh one resumes the session", async (t) => {
     // Another token opens the session, so that a slow login cannot use up the short one.
     const opener = await startClient(t, chain);

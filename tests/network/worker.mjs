@@ -51,6 +51,18 @@ const ROUTES = {
     return once(open(job, { openSocket }), copy);
   },
   "/shared": (job) => exec(share(job), job.command),
+  async "/start-shared"(job) {
+    const host = share(job);
+    const size = { cols: 80, rows: 24 };
+    host.terminal = await openTerminal(host.connection, { cwd: job.cwd, argv: ["cat"], ...size, onData() {} });
+    host.watcher = getOrThrow(await host.env.watch([{ path: "." }], () => {}, context));
+    return "started";
+  },
+  async "/stop-shared"(job) {
+    const { terminal, watcher } = share(job);
+    await Promise.all([terminal.write("x"), terminal.close(), watcher.stop(context)]);
+    return terminal.foreground().catch(({ code, message }) => ({ code, message }));
+  },
   "/shared-and-closed": (job) => once(share(job), (host) => exec(host, job.command)),
 };
 

@@ -75,6 +75,12 @@ for (const compatibilityDate of ["2024-09-01", "2026-12-01"]) {
       assert.ok(!disk.has("second"));
     });
 
+    test("so is one that uses the first one's terminal, and closing that does not hang", async () => {
+      const { ask } = await workplace();
+      assert.equal(await ask("/start-shared"), "started");
+      assertRefused(await ask("/stop-shared"));
+    });
+
     test("so is a call at the worker's top level", async () => {
       assert.equal(await (await workplace()).ask("/top-level"), "needs_durable_object");
     });
