@@ -122,6 +122,15 @@ describe("host keys", { concurrency: 3 }, () => {
     });
   }
 
+  test("a trusted host gets no second key", async (t) => {
+    const { acceptHostKey } = await import("pi-env-web");
+    const [host, { path }] = [await setUp(t), await ecdsaKey()];
+    const before = host.knownHosts();
+    const { connection } = await host.connect({ allow: "trust" });
+    await acceptHostKey(connection, [`pi-env-ssh ${readFileSync(`${path}.pub`, "utf8").split(" ", 2).join(" ")}`]);
+    assert.equal(host.knownHosts(), before);
+  });
+
   test("a client with the trust grant scans, accepts and forgets, and one without does not", async (t) => {
     const { acceptHostKey, forgetHostKey, scanHostKey } = await import("pi-env-web");
     const host = await setUp(t, { trust: false });

@@ -64,9 +64,6 @@ macro_rules! codes {
         }
 
         impl Code {
-            /// Every code.
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-
             /// The stable name that clients see.
             pub fn as_str(self) -> &'static str {
                 match self {

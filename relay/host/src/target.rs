@@ -105,6 +105,9 @@ impl Target {
             settings;
         let path = |setting, path: Option<PathBuf>| path.map(|path| resolve(setting, &path, base)).transpose();
         let ssh = match (local, host) {
+            (true, _) if install_dir.is_some() => {
+                return Err("`local = true` installs nothing; remove install_dir".into());
+            }
             (true, None) if port.is_none() && user.is_none() && identity_file.is_none() && ssh_config.is_none() => None,
             (true, _) => {
                 return Err("`local = true` uses no ssh; remove host, port, user, identity_file and ssh_config".into());
@@ -137,7 +140,8 @@ impl Address {
         Self { host: host.trim_matches(['[', ']']).to_owned(), port, user }.checked()
     }
 
-    /// ssh puts the host and the user into a `ProxyCommand` unquoted, so neither may hold what a shell would obey.
+    /// ssh puts the host and the user into a `ProxyCommand` unquoted, so neither may hold what a shell would run.
+    /// Windows' accounts need `\` and `#`, which at worst break such a command.
     fn checked(self) -> Result<Self, String> {
         let plain = |setting: &str, text: &str, also: &str| {
             let allowed = |c: char| c.is_alphanumeric() || "._-+@".contains(c) || also.contains(c);

@@ -108,7 +108,7 @@ impl Hosts {
             Some((route.iter().find(|stop| stop.name == entry.name)?.clone(), entry))
         };
         let offered: Option<Vec<_>> = lines.iter().map(parse).collect();
-        let Some(offered) = offered.filter(|offered| (1..=MAX_ACCEPTED_LINES).contains(&offered.len())) else {
+        let Some(mut offered) = offered.filter(|offered| (1..=MAX_ACCEPTED_LINES).contains(&offered.len())) else {
             let message = format!(
                 "these are not host keys of target {:?}; pass the lines of a scan unchanged, 1 to {MAX_ACCEPTED_LINES} \
                  of the form `<name> <type> <base64 key>`",
@@ -125,6 +125,11 @@ impl Hosts {
                 return Err(self.key_changed(target, stop.jump_host()));
             }
         }
+        // That the host has the stored key says nothing for a second one, which it does not need.
+        offered.retain(|(_, entry)| {
+            let mut known = stored.iter().filter(|key| key.name == entry.name).peekable();
+            known.peek().is_none() || known.any(|key| key.kind == entry.kind)
+        });
 
         let (hosts, target) = (self.clone(), target.clone());
         let add = move |lines: &mut Vec<String>| {

@@ -25,6 +25,8 @@ use crate::{Code, Diagnosis, Hosts, Step, Target, blocking, state};
 
 /// How long ssh may take to log in, through all jump hosts.
 pub(crate) const LOGIN_LIMIT: Duration = Duration::from_secs(60);
+/// A `ProxyCommand` may leave a helper running, which keeps ssh's pipes open.
+const LAST_OUTPUT_LIMIT: Duration = Duration::from_secs(1);
 const MAX_OUTPUT_BYTES: u64 = 256 * 1024;
 
 /// ssh, set up for one target.
@@ -162,17 +164,29 @@ struct Output {
 async fn run(mut command: Command) -> io::Result<Output> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = Leader::spawn(command).await?;
-    let (stdout, stderr) = (read_text(child.0.stdout.take()), read_text(child.0.stderr.take()));
-    let finished = async { tokio::join!(child.0.wait(), stdout, stderr) };
-    let (status, stdout, stderr) = tokio::time::timeout(LOGIN_LIMIT, finished).await?;
-    Ok(Output { succeeded: status?.success(), stdout, stderr })
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let finished = async {
+        let (out, err) = (read_into(child.0.stdout.take(), &mut stdout), read_into(child.0.stderr.take(), &mut stderr));
+        let mut reading = std::pin::pin!(async { tokio::join!(out, err) });
+        tokio::select! {
+            _ = &mut reading => child.0.wait().await,
+            status = child.0.wait() => {
+                let _ = tokio::time::timeout(LAST_OUTPUT_LIMIT, reading).await;
+                status
+            }
+        }
+    };
+    let status = tokio::time::timeout(LOGIN_LIMIT, finished).await??;
+    Ok(Output { succeeded: status.success(), stdout: text(&stdout), stderr: text(&stderr) })
 }
 
-async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
-    let mut bytes = Vec::new();
+async fn read_into(stream: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) {
     if let Some(stream) = stream {
-        let _ = stream.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await;
+        let _ = stream.take(MAX_OUTPUT_BYTES).read_to_end(bytes).await;
     }
+}
+
+fn text(bytes: &[u8]) -> String {
     bytes.split(|byte| *byte == b'\n').map(|line| printable(line) + "\n").collect()
 }
 
