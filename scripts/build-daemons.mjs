@@ -1,5 +1,6 @@
 // npm run build:daemons [-- PLATFORM... --check --out FOLDER]: the daemons that a relay deploys to other machines.
-import { copyFileSync, mkdirSync, renameSync, statSync } from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, renameSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { RELEASE, TARGET } from "./lib/paths.mjs";
@@ -32,7 +33,10 @@ async function link(platform, { triple, tools, command, linker, features }, out)
   announce(`Building the daemon for ${platform}`);
   const flags = ["--locked", "--profile", "daemon", "--target", triple, ...(features ? ["--features", features] : [])];
   const chosenLinker = linker ? { [`CARGO_TARGET_${triple.toUpperCase().replaceAll("-", "_")}_LINKER`]: linker } : {};
-  await run("cargo", [command, "-p", "pi-env", ...flags], { env: { ...chosenLinker, ...zigSettings() } });
+  // MinGW's tools leave their temporary files behind.
+  const TMPDIR = mkdtempSync(join(tmpdir(), "pi-env-build"));
+  const env = { ...chosenLinker, ...zigSettings(), TMPDIR };
+  await run("cargo", [command, "-p", "pi-env", ...flags], { env }).finally(() => rmSync(TMPDIR, { recursive: true }));
 
   const file = join(out, daemonFile(platform));
   mkdirSync(out, { recursive: true });

@@ -1,5 +1,5 @@
 // The Windows daemon under Wine, behind the real relay and client.
-import { existsSync, mkdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { output, run, startChain, tempDir } from "../../support/index.mjs";
 import { BUILT, shippedDaemon } from "../daemons.mjs";
@@ -7,6 +7,7 @@ import { compile } from "./probe.mjs";
 
 /** It takes long to make, so it is kept with the builds. */
 const PREFIX = join(BUILT, "wine");
+const DRIVE_Z = join(PREFIX, "dosdevices/z:");
 const SHIM = join(PREFIX, "drive_c/windows/system32/bcryptprimitives.dll");
 
 /** Gives `driveC`, `stop()` and `chain()`, whose daemon may have `variables`, or start after a line of cmd.exe's. */
@@ -31,6 +32,10 @@ export async function startWine() {
   mkdirSync(PREFIX, { recursive: true });
   await detached("wineserver", "-p");
   await detached("wineboot");
+  // Drive Z is a link to the root, which tools that walk the checkout would follow. This way it dangles afterwards.
+  rmSync(DRIVE_Z, { force: true });
+  symlinkSync("/", join(dir, "root"));
+  symlinkSync(join(dir, "root"), DRIVE_Z);
   if (!existsSync(SHIM)) await compile("prng.c", SHIM, "-shared");
   if (isNew) {
     await output("wine", ["winecfg", "-v", "win10"], { env });
