@@ -93,7 +93,7 @@ fn handle_request(session: &Session, request: Request, frame: Frame, to: Respond
             let turn = file.next_turn();
             file.lane.clone().run(&session.pool, job(to, move |_| file.write_chunk(turn, frame.payload())));
         }),
-        Request::SaveCommit { handle } => found(to, handles.take_draft(handle), |to, file| {
+        Request::SaveCommit { handle } => found(to, handles.take_writer(handle), |to, file| {
             let turn = file.next_turn();
             file.lane.clone().run(&session.pool, job(to, move |_| file.commit(turn)));
         }),

@@ -17,7 +17,6 @@ pub mod code {
     pub const REVOKED: &str = "revoked";
     pub const TOO_LARGE: &str = "too_large";
     pub const TOO_MANY_ATTEMPTS: &str = "too_many_attempts";
-    pub const UNAUTHORIZED: &str = "unauthorized";
     pub const UNKNOWN_TARGET: &str = "unknown_target";
     pub const VERSION_MISMATCH: &str = "version_mismatch";
 }

@@ -23,6 +23,8 @@ pub struct Relay {
     pub sessions: Registry,
     pub logins: Logins,
     pub attempts: FailedAttempts,
+    /// Of any kind, to keep one address from flooding the log.
+    pub refusals: FailedAttempts,
     pub metrics: Metrics,
     /// Sessions and last messages, which a shutdown waits for.
     pub tasks: TaskTracker,
@@ -37,6 +39,7 @@ impl Relay {
             sessions: Registry::default(),
             logins: Logins::default(),
             attempts: FailedAttempts::default(),
+            refusals: FailedAttempts::default(),
             metrics: Metrics::new(),
             tasks: TaskTracker::new(),
         })

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -24,6 +24,12 @@ impl StateDir {
 
     /// Creates the folder if need be.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
+        // Root's files would be private to root, and the relay could then neither let anybody in nor see a revocation.
+        if let Some(owner) = fs::metadata(path).ok().map(|folder| folder.uid()).filter(|owner| *owner != 0)
+            && rustix::process::geteuid().is_root()
+        {
+            bail!("state_dir {path:?} belongs to user {owner}, not to root; run this with `sudo -u '#{owner}'`");
+        }
         let state = Self(path.to_owned());
         let (mode, version) = state.prepare().with_context(|| state.unusable())?;
         if mode & 0o002 != 0 {

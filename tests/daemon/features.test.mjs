@@ -80,6 +80,27 @@ for (const op of ["exec", "pty", "process"]) {
   });
 }
 
+test("credit counts the decoded output of exec, so bytes that are no text gain none", async (t) => {
+  const daemon = startDaemon(t);
+  const call = daemon.exec("yes | tr 'y\\n' '\\377\\377'", { credit: 1000 });
+  await waitFor(() => call.bytes().length >= 1000);
+  const sent = call.bytes().length;
+  await daemon.result({ op: "credit", target: call.id, offset: sent + 1 });
+  await waitFor(() => call.bytes().length > sent);
+  assert.equal(call.bytes().length, sent + 3);
+  call.cancel();
+});
+
+test("saveCommit closes a kept write behind its chunks", async (t) => {
+  const daemon = startDaemon(t);
+  const [path, content] = [`${daemon.dir}/f`, randomBytes(3 * MIB)];
+  const { handle } = await daemon.result({ op: "write", path, keep: true }, content.subarray(0, MIB));
+  for (const at of [1, 2]) daemon.start({ op: "writeChunk", handle }, content.subarray(at * MIB, (at + 1) * MIB));
+  assert.deepEqual(await daemon.result({ op: "saveCommit", handle }), { saved: true });
+  assert.ok(fs.readFileSync(path).equals(content));
+  assert.equal(await daemon.code({ op: "writeChunk", handle }), "EBADF");
+});
+
 test("with credit, input is answered once it is written or the program has ended", async (t) => {
   const daemon = startDaemon(t);
   const script = `until [ -e go ]; do sleep .01; done; head -c ${2 * MIB} >/dev/null; sleep 600`;

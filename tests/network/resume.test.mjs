@@ -160,6 +160,32 @@ describe("across an outage", { concurrency: true }, () => {
     assert.ok(!disk.has("written") && !disk.has("ran"));
   });
 
+  test("cleanup keeps a command that waits for the link from starting, and spares another env's", async (t) => {
+    const { connection, env, disk, unplug, replug } = await startClient(t, chain);
+    const other = await chain.newEnv({ connection, cwd: env.cwd });
+    await connection.info();
+    await unplug();
+    const [killed, spared] = [env.exec("touch killed", undefined, context), other.exec("true", undefined, context)];
+    await env.cleanup(context);
+    assert.equal(getOrThrow(await killed).exitCode, 137);
+    await replug();
+    assert.equal(getOrThrow(await spared).exitCode, 0);
+    assert.ok(!disk.has("killed"));
+  });
+
+  test("a reader that was opened before it does not show what the file held then", async (t) => {
+    const { env, disk, proxy, unplug, replug } = await startClient(t, chain);
+    getOrThrow(await env.writeFile("file", "old", context));
+    const answerBegan = proxy.silenceAfter(100, "down");
+    const opening = env.openBinaryReader("file", undefined, context);
+    await answerBegan;
+    await unplug();
+    disk.write("file", "new");
+    const read = opening.then((reader) => getOrThrow(reader).read(0, 3, context));
+    await replug();
+    assertSame(getOrThrow(await read), "new", "the read");
+  });
+
   test("an aborted write that was on its way cannot land on a later one", async (t) => {
     const { connection, env, disk, proxy, unplug, replug } = await startClient(t, chain);
     await connection.info();

@@ -1,6 +1,16 @@
 import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
-import { chmodSync, cpSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  chownSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { createRelay, RELAY, ROOT, run, tempDir } from "../support/index.mjs";
@@ -95,6 +105,36 @@ describe("a wrong config is named by file, line and key, with the mend", () => {
     writeFileSync(one.files.key, privateKey.export({ type: "pkcs8", format: "pem" }));
     assert.match((await withConfig(top(`tokens.public_keys = ["${one.files.key}"]`))).stderr, /openssl pkey -pubout/);
   });
+
+  test("a public key of a size that could verify nothing", async () => {
+    const path = join(tempDir("keys"), "backend.pub");
+    for (const [type, options] of Object.entries({ rsa: { modulusLength: 1024 }, ec: { namedCurve: "P-521" } })) {
+      writeFileSync(path, generateKeyPairSync(type, options).publicKey.export({ type: "spki", format: "pem" }));
+      assert.match((await withConfig(top(`tokens.public_keys = ["${path}"]`))).stderr, /RSA of 2048 bits/);
+    }
+  });
+});
+
+test("keys and certificates may be saved as on Windows", async () => {
+  const { certificate, key } = (await makeCertificate(tempDir("tls"))).files;
+  const backend = join(tempDir("keys"), "backend.pub");
+  writeFileSync(backend, generateKeyPairSync("ed25519").publicKey.export({ type: "spki", format: "pem" }));
+  for (const [path, encoding] of Object.entries({ [certificate]: "utf8", [key]: "utf16le", [backend]: "utf16le" })) {
+    writeFileSync(path, `\ufeff${readFileSync(path, "utf8").replaceAll("\n", "\r\n")}`, encoding);
+  }
+  const settings = `tokens.public_keys = ["${backend}"]\n[tls]\ncertificate = "${certificate}"\nkey = "${key}"`;
+  assert.equal((await withConfig(`${settings}\n${TARGET}`)).stderr, "");
+});
+
+test("root is kept from leaving its files in another user's state folder", async () => {
+  const [folder, isRoot] = [tempDir("state"), process.getuid() === 0];
+  writeFileSync(join(folder, "relay.toml"), `state_dir = "${isRoot ? "." : "/usr"}"\n${TARGET}`);
+  // Only root can give a folder away. To any other user's namespace, root's own folders seem to be nobody's.
+  if (isRoot) chownSync(folder, 65534, 65534);
+  const revoke = [RELAY, "revoke", "--config", join(folder, "relay.toml"), "somebody"];
+  const { stderr } = await run(isRoot ? "env" : "unshare", isRoot ? revoke : ["-Ur", ...revoke]);
+  assert.match(stderr, /sudo -u '#65534'/);
+  assert.deepEqual(readdirSync(folder), ["relay.toml"]);
 });
 
 test("plain text beyond loopback takes an explicit setting", async () => {

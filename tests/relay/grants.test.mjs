@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { startRelay, startSshd, tempDir } from "../support/index.mjs";
 import { dial, ERROR, Link, refusal } from "./link.mjs";
-import { ALL, mint } from "./support.mjs";
+import { ALL, mint, relayFor } from "./support.mjs";
 
 let sshd;
 let relay;
@@ -91,6 +91,25 @@ for (let bits = 1; bits < 16; bits++) {
     await link.close();
   });
 }
+
+test("without exec, nobody can take bytes out of the daemon's own input", async (t) => {
+  const ownSshd = await startSshd();
+  const overSsh = await relayFor(t, { sshd: ownSshd });
+  t.after(() => ownSshd.stop());
+  const open = async (allow) =>
+    Link.open(overSsh.url, await mint(overSsh, { target: "ssh", allow }), { target: "ssh" });
+  const call = async (link, request) => (await link.reply(link.start(request))).json;
+  const read = async (link, path) => {
+    const { handle } = await call(link, { op: "open", path, mode: "read" });
+    return (await call(link, { op: "pread", handle, length: 1 })).code;
+  };
+  const link = await open(["read", "write"]);
+  link.start({ op: "open", path: "/dev/stdin", mode: "read" });
+  assert.match((await call(link, { op: "pread", handle: 1, length: 1 })).code, /EBADF|EACCES/);
+  for (const path of ["/dev/stdin", "/dev/zero"]) assert.equal(await read(link, path), "EACCES", path);
+  assert.deepEqual([await read(link, "/proc/self/status"), await read(link, "/")], [undefined, "EISDIR"]);
+  assert.equal(await read(await open(["read", "exec"]), "/dev/zero"), undefined);
+});
 
 test("host keys need the grant trust and no session", async () => {
   async function ask(action, allow) {

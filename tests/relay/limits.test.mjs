@@ -75,6 +75,7 @@ test("an address that keeps failing learns no more and is not logged, but a good
   const relay = await limited(t, { failed_attempts_per_minute: 2 });
   for (const _ of [1, 2]) assert.equal((await refusal(relay.url, "guess")).code, "unauthorized");
   assertNames(await refusal(relay.url, "guess"), "too_many_attempts", "failed_attempts_per_minute");
+  assert.equal((await refusal(relay.url, await mint(relay, { exp: 1 }))).code, "expired");
   assert.equal((await refusal(relay.url, await mint(relay))).code, "accepted");
   await relay.process.waitForOutput(/session ended/, "stderr");
   assert.equal(relay.log().match(/refused/g).length, 2);

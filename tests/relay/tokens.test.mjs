@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { createPublicKey, generateKeyPairSync } from "node:crypto";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { jwtVerify, UnsecuredJWT } from "jose";
@@ -142,6 +142,10 @@ test("nobody gets in while the key or a revocation cannot be read", async (t) =>
   mkdirSync(join(other.stateDir, "revoked"));
   writeFileSync(join(other.stateDir, "signing.key"), "x\n");
   assert.equal((await refusal(other.url, await mint(other))).code, "state_unusable");
+
+  rmSync(relay.stateDir, { recursive: true });
+  assert.equal((await refusal(relay.url, token)).code, "state_unusable");
+  assert.ok(!existsSync(relay.stateDir), "a new folder would have no revocations");
 });
 
 test("revoke ends a subject's sessions, attached or not, and nobody else's, and survives a restart", async (t) => {

@@ -138,8 +138,8 @@ impl Call {
     }
 
     pub(crate) fn watch_link(&self, state: &mut State) {
-        if state.link_watchers.last() != Some(&self.id) {
-            state.link_watchers.push(self.id);
+        if state.link_watchers.get(self.id.0).is_none() {
+            state.link_watchers.insert(self.id.0, ());
         }
     }
 

@@ -30,7 +30,7 @@ pub struct Options {
 /// Figures of a connection.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stats {
-    /// Of the last ping to the relay.
+    /// To the daemon and back, with nothing in the way.
     pub round_trip: Option<Millis>,
     /// On the wire, after compression.
     pub bytes_sent: u64,
@@ -154,7 +154,7 @@ impl Client {
     pub fn stats(&self) -> Stats {
         let state = self.shared.state.borrow();
         let awaited = state.session.requests.pending.iter().filter(|(_, pending)| pending.inbox.is_some());
-        Stats { round_trip: state.link.stream().round_trip(), pending_requests: awaited.count(), ..state.stats }
+        Stats { round_trip: state.session.scheduler.idle_round_trip, pending_requests: awaited.count(), ..state.stats }
     }
 
     fn input(&self, now: Millis, apply: impl FnOnce(&mut State)) {
@@ -172,7 +172,9 @@ impl Client {
         let Some(mut work) = self.tasks.borrow_mut().get(id.0).and_then(|task| task.work.take()) else { return };
         if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
             self.tasks.borrow_mut().remove(id.0);
-            self.shared.state.borrow_mut().alarms.retain(|alarm| alarm.1 != id);
+            let state = &mut *self.shared.state.borrow_mut();
+            state.alarms.retain(|alarm| alarm.1 != id);
+            state.link_watchers.remove(id.0);
         } else if let Some(task) = self.tasks.borrow_mut().get(id.0) {
             task.work = Some(work);
         }

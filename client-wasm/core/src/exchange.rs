@@ -72,7 +72,7 @@ impl Call {
     }
 
     pub(crate) fn lease(&self, handle: Handle, role: Role) -> Lease {
-        Lease { handle, generation: self.generation.get(), role, shared: self.shared.clone() }
+        Lease { handle, generation: self.generation.get(), role, is_open: true, shared: self.shared.clone() }
     }
 }
 
@@ -132,18 +132,32 @@ pub fn parse<T: DeserializeOwned>(frame: &Frame) -> Outcome<T> {
     json::read(frame.json()).ok_or_else(Failure::bad_reply)
 }
 
-/// An open handle. Nobody waits for its `close`, which saves every read and write a round trip.
+/// An open handle. Nobody waits for the `close` of one that is dropped, which saves every read a round trip.
 pub struct Lease {
     pub handle: Handle,
     pub generation: u32,
     role: Role,
+    is_open: bool,
     shared: Rc<Shared>,
+}
+
+impl Lease {
+    /// Sends a request that frees the handle, for a caller who wants its reply.
+    pub fn end(&mut self, call: &Call, request: &Request) -> Outcome<Exchange> {
+        let exchange = call.send(request, &[], Load::Untimed)?;
+        self.is_open = false;
+        if let Some(pending) = call.state().session.requests.pending.get(exchange.id.0) {
+            // If its caller leaves, later mutations wait for it.
+            pending.role = self.role;
+        }
+        Ok(exchange)
+    }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut state = self.shared.state.borrow_mut();
-        if state.generation == self.generation {
+        if self.is_open && state.generation == self.generation {
             state.close_handle(self.handle, self.role);
         }
     }

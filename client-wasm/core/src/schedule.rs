@@ -139,7 +139,7 @@ pub struct Scheduler {
     down: Lane,
     charges: VecDeque<Charge>,
     /// To the daemon and back, with nothing in the way.
-    idle_round_trip: Option<Millis>,
+    pub idle_round_trip: Option<Millis>,
     /// Requests from before the last pause have waited through it.
     resumed_at: Millis,
 }

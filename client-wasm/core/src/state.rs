@@ -15,6 +15,7 @@ use crate::path::Paths;
 use crate::requests::{Inbox, Pending, Requests, Role, Undo};
 use crate::schedule::{Direction, Load, Scheduler};
 use crate::snapshot::Snapshots;
+use crate::table::Table;
 use crate::{CallId, Failure, Host, Outcome, Stats, code, json};
 
 /// The daemon at the other end.
@@ -49,7 +50,7 @@ pub struct State {
     pub host_keys: Option<HostKeys>,
     pub runnable: VecDeque<CallId>,
     /// Calls that wait for the link to open, pause or end.
-    pub link_watchers: Vec<CallId>,
+    pub link_watchers: Table<()>,
     /// Calls that wait for stray mutations to end.
     pub held_back: Vec<CallId>,
     pub alarms: Vec<(Millis, CallId)>,
@@ -70,7 +71,7 @@ impl State {
             ending: Link::closed(),
             host_keys: None,
             runnable: VecDeque::new(),
-            link_watchers: Vec::new(),
+            link_watchers: Table::default(),
             held_back: Vec::new(),
             alarms: Vec::new(),
             stats: Stats::default(),
@@ -144,12 +145,13 @@ impl State {
         self.observe_traffic();
         while let Some(event) = self.link.events.pop_front() {
             if !matches!(event, Event::Frame(_)) {
-                self.runnable.extend(self.link_watchers.drain(..));
+                self.runnable.extend(std::mem::take(&mut self.link_watchers).iter().map(|(id, ())| CallId(id)));
             }
             match event {
                 Event::Frame(frame) => self.deliver(frame),
                 Event::Started(opened) => self.start(*opened),
-                Event::Paused => {}
+                // A snapshot that was on its way will be as old as the outage.
+                Event::Paused => self.session.snapshots.note_change(),
                 Event::Resumed => {
                     self.stats.reconnects += 1;
                     self.session.scheduler.resumed(self.now);

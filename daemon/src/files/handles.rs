@@ -74,12 +74,9 @@ impl Handles {
         Ok(directory)
     }
 
-    /// Frees the handle of a kept `save`.
-    pub fn take_draft(&self, handle: Handle) -> Outcome<Arc<Writer>> {
-        let draft =
-            self.writer(handle).ok().filter(|writer| writer.is_draft()).ok_or_else(|| bad(handle, "a kept save"))?;
-        self.take(handle);
-        Ok(draft)
+    /// Frees the handle of a kept `write` or `save`.
+    pub fn take_writer(&self, handle: Handle) -> Outcome<Arc<Writer>> {
+        self.writer(handle).inspect(|_| drop(self.take(handle)))
     }
 
     pub fn take(&self, handle: Handle) -> Option<Resource> {

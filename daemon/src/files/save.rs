@@ -42,7 +42,10 @@ pub fn save(handles: &Handles, request: Save, bytes: &[u8]) -> Outcome<Saved> {
         Some(promise) => {
             Ok(Saved { handle: Some(promise.keep(Resource::Writer(Arc::new(writer)))), ..Saved::default() })
         }
-        None => writer.commit(writer.next_turn()),
+        None => {
+            let turn = writer.next_turn();
+            Arc::new(writer).commit(turn)
+        }
     }
 }
 

@@ -63,14 +63,13 @@ impl Writer {
         Ok(Done {})
     }
 
-    pub(super) fn is_draft(&self) -> bool {
-        self.replacement.is_some()
-    }
-
-    /// Puts a draft in the place of its file.
-    pub fn commit(&self, turn: Turn) -> Outcome<Saved> {
+    /// Puts a draft in the place of its file, or closes a file that was written in place.
+    pub fn commit(self: Arc<Self>, turn: Turn) -> Outcome<Saved> {
         self.check(turn)?;
-        self.replacement.as_ref().expect("only a draft is committed").commit(&self.file)
+        match &self.replacement {
+            Some(replacement) => replacement.commit(&self.file),
+            None => Resource::Writer(self).close().map(|_| Saved { saved: true, info: None, handle: None }),
+        }
     }
 
     pub(super) fn close(self) -> Outcome<Done> {

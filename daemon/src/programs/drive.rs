@@ -23,7 +23,8 @@ const KILLED_EXIT_CODE: u32 = 137;
 
 /// Where a program's output goes.
 pub trait Sink {
-    fn output(&mut self, stream: OutputStream, bytes: &[u8]);
+    /// Gives how much credit that has used: the bytes that the client gets, which decoding can make more or fewer.
+    fn output(&mut self, stream: OutputStream, bytes: &[u8]) -> usize;
 
     /// Whether more output would go straight to the outbox, and so has to wait for room.
     fn needs_room(&self) -> bool {
@@ -47,6 +48,7 @@ pub fn drive(control: &Control, pipes: Pipes, outbox: &Outbox, timeout: Option<D
         awaits_room: Arc::default(),
         buffer: vec![0; READ_BYTES],
         offset: 0,
+        spent_credit: 0,
         ahead: None,
         timeout_at: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
         killed: None,
@@ -66,6 +68,7 @@ struct Driver<'a> {
     buffer: Vec<u8>,
     /// How much output the sink has had.
     offset: u64,
+    spent_credit: u64,
     /// A byte read past the credit. Only a read tells whether a program has more to say or is done.
     ahead: Option<(OutputStream, u8)>,
     timeout_at: Option<Instant>,
@@ -147,7 +150,7 @@ impl Driver<'_> {
             return Some((offset + KILLED_BYTES).saturating_sub(self.offset)).filter(|left| *left > 0);
         }
         let has_room = !sink.needs_room() || self.outbox.has_room(|| self.wake_on_room());
-        has_room.then(|| self.control.credit().saturating_sub(self.offset))
+        has_room.then(|| self.control.credit().saturating_sub(self.spent_credit))
     }
 
     fn wake_on_room(&self) -> Option<Callback> {
@@ -173,6 +176,6 @@ impl Driver<'_> {
 
     fn deliver(&mut self, sink: &mut impl Sink, stream: OutputStream, count: usize) {
         self.offset += count as u64;
-        sink.output(stream, &self.buffer[..count]);
+        self.spent_credit += sink.output(stream, &self.buffer[..count]) as u64;
     }
 }

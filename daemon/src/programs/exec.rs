@@ -71,12 +71,13 @@ struct Text<'a> {
 }
 
 impl Sink for Text<'_> {
-    fn output(&mut self, stream: OutputStream, bytes: &[u8]) {
+    fn output(&mut self, stream: OutputStream, bytes: &[u8]) -> usize {
         let text = self.decoders[stream as usize].decode(bytes);
         self.take_text(stream, &text);
         if self.spill.as_mut().is_some_and(|spill| !spill.push(bytes)) {
             self.control.stop(Stop::Kill);
         }
+        text.len()
     }
 
     fn needs_room(&self) -> bool {

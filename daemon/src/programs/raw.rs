@@ -49,8 +49,9 @@ struct Raw<'a> {
 }
 
 impl Sink for Raw<'_> {
-    fn output(&mut self, stream: OutputStream, bytes: &[u8]) {
+    fn output(&mut self, stream: OutputStream, bytes: &[u8]) -> usize {
         let event = Event { stream: self.names_stream.then_some(stream), ..Event::new(EventKind::Output) };
         self.to.event(Queue::Bulk, &event, bytes.to_vec(), None);
+        bytes.len()
     }
 }

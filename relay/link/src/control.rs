@@ -140,6 +140,8 @@ pub mod code {
     pub const DRAINING: &str = "draining";
     /// The token has run out. The session stays for its grace, and a token function is asked once more.
     pub const EXPIRED: &str = "expired";
+    /// The token is none, as when a captive portal has answered the token function. The session stays for its grace.
+    pub const UNAUTHORIZED: &str = "unauthorized";
     /// The session is unknown or has ended.
     pub const LOST: &str = "lost";
     /// Another owner has the session.

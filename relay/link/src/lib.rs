@@ -18,9 +18,6 @@ pub const LINK_VERSION: u32 = 1;
 /// The relay's WebSocket route, below its base URL.
 pub const LINK_PATH: &str = "/link";
 
-/// The query parameter that balancers hash. It is random and no secret.
-pub const ROUTING_KEY_PARAMETER: &str = "route";
-
 /// Request ids from here up belong to the relay's own requests to the daemon.
 pub const FIRST_RELAY_REQUEST_ID: u32 = 0x8000_0000;
 

@@ -89,6 +89,11 @@ impl Stream {
         self.acknowledged
     }
 
+    /// Whether enough is unacknowledged that a peer who got it would answer without being asked.
+    pub fn awaits_acknowledgement(&self) -> bool {
+        self.written() - self.acknowledged >= ACKNOWLEDGE_BYTES
+    }
+
     /// How much of the peer's stream has arrived: the `received` of an opening message or its answer.
     pub fn received(&self) -> u64 {
         self.received

@@ -1,4 +1,4 @@
-//! Counts wrong tokens by address, so that a guesser learns nothing more and cannot flood the log.
+//! Counts failures by address, so that a guesser learns nothing more and cannot flood the log.
 //!
 //! A good token always passes: behind a proxy or a NAT, a lock-out would let anybody shut everybody out.
 

@@ -8,12 +8,17 @@ use std::path::Path;
 use data_encoding::HEXLOWER;
 use jsonwebtoken::{Algorithm, DecodingKey};
 use ring::rand::{SecureRandom, SystemRandom};
+use tokio_rustls::rustls::pki_types::SubjectPublicKeyInfoDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 
+use crate::config::read_pem;
 use crate::state::StateDir;
 
 const CURRENT: &str = "signing.key";
 const PREVIOUS: &str = "previous.key";
 const MIN_SECRET_BYTES: usize = 32;
+/// In DER, between P-384 and RSA of 2048 bits lie P-521 and shorter RSA keys, with which ring verifies nothing.
+const UNUSABLE_KEY_BYTES: std::ops::Range<usize> = 121..290;
 
 /// A key that checks signatures.
 #[derive(Clone)]
@@ -24,9 +29,13 @@ pub struct PublicKey {
 
 impl PublicKey {
     pub fn load(path: &Path) -> Result<Self, String> {
-        let pem = std::fs::read_to_string(path).map_err(|error| format!("cannot read {path:?}: {error}"))?;
+        let pem = read_pem(path)?;
         let key = |key, algorithms| Self { key, algorithms };
         let bytes = pem.as_bytes();
+        let size = SubjectPublicKeyInfoDer::from_pem_slice(bytes);
+        if size.is_ok_and(|der| UNUSABLE_KEY_BYTES.contains(&der.len())) {
+            return Err(format!("{path:?} is of a size that cannot be used; take P-256, P-384, or RSA of 2048 bits"));
+        }
         DecodingKey::from_ed_pem(bytes)
             .map(|found| key(found, &[Algorithm::EdDSA]))
             // Only the one that fits the key's curve can verify.
@@ -51,8 +60,14 @@ pub fn new_secret() -> String {
     HEXLOWER.encode(&bytes)
 }
 
-pub fn current(state: &StateDir) -> io::Result<String> {
+pub fn current_or_new(state: &StateDir) -> io::Result<String> {
     strong(CURRENT, state.read_or_create(CURRENT, new_secret)?)
+}
+
+/// A missing key may mean that the whole folder is gone, and the revocations with it.
+pub fn current(state: &StateDir) -> io::Result<String> {
+    let missing = || io::Error::other(format!("{CURRENT} is missing; restore it, or restart the relay to start anew"));
+    strong(CURRENT, state.read(CURRENT)?.ok_or_else(missing)?)
 }
 
 pub fn previous(state: &StateDir) -> io::Result<Option<String>> {
@@ -61,7 +76,7 @@ pub fn previous(state: &StateDir) -> io::Result<Option<String>> {
 
 /// In this order a reader of the current key and then the previous one never misses the key that was current.
 pub fn rotate(state: &StateDir) -> io::Result<()> {
-    state.replace(PREVIOUS, &current(state)?)?;
+    state.replace(PREVIOUS, &current_or_new(state)?)?;
     state.replace(CURRENT, &new_secret())
 }
 
@@ -73,7 +88,7 @@ pub fn retire(state: &StateDir) -> io::Result<()> {
 fn strong(name: &str, secret: String) -> io::Result<String> {
     if secret.len() < MIN_SECRET_BYTES {
         let cause =
-            format!("{name} has fewer than {MIN_SECRET_BYTES} characters; restore it, or delete it to start anew");
+            format!("{name} has fewer than {MIN_SECRET_BYTES} characters; restore it, or delete it and restart");
         return Err(io::Error::other(cause));
     }
     Ok(secret)

@@ -64,7 +64,7 @@ impl Authority {
     /// Makes the signing key if there is none yet.
     pub fn open(config: &Config) -> anyhow::Result<Self> {
         let state = StateDir::open(&config.state_dir)?;
-        keys::current(&state).with_context(|| state.unusable())?;
+        keys::current_or_new(&state).with_context(|| state.unusable())?;
         Ok(Self::Stored(state))
     }
 

@@ -6,6 +6,8 @@ use anyhow::{Result, bail, ensure};
 use pi_env_host::{Diagnosis, Hosts, Progress, Step, Target};
 use pi_env_protocol::reply::Hello;
 
+use super::print;
+
 const LOCAL_STEPS: [Step; 3] = [Step::Platform, Step::Daemon, Step::FirstCall];
 
 /// Examines the target named `only`, or else all. `loaded` is the outcome of reading the config. Fails if a step did.
@@ -20,7 +22,7 @@ pub async fn run(loaded: Result<(Hosts, Vec<Target>)>, only: Option<&str>) -> Re
     print_step("ok", Step::Config, "");
     let mut broken = Vec::new();
     for target in &targets {
-        println!("\ntarget {:?}", target.name());
+        print(&format!("\ntarget {:?}", target.name()))?;
         if let Err(diagnosis) = examine(&hosts, target).await {
             print_step("FAIL", diagnosis.step(), &format!("{}: {diagnosis}", diagnosis.code.as_str()));
             broken.push(format!("{:?}", target.name()));
@@ -37,7 +39,6 @@ pub async fn prepare(hosts: &Hosts, target: &Target) -> Result<()> {
 }
 
 fn select(mut targets: Vec<Target>, only: Option<&str>) -> Result<Vec<Target>> {
-    ensure!(!targets.is_empty(), "it has no target; add a [targets.NAME] table with `host` or `local = true`");
     let names: Vec<_> = targets.iter().map(|target| format!("{:?}", target.name())).collect();
     if let Some(name) = only {
         targets.retain(|target| target.name() == name);
@@ -75,7 +76,8 @@ async fn examine(hosts: &Hosts, target: &Target) -> Result<(), Diagnosis> {
 }
 
 fn print_step(verdict: &str, step: Step, detail: &str) {
-    println!("{}", format!("{verdict:<4}  {:<14}  {detail}", step.as_str()).trim_end());
+    // The exit code tells the outcome too.
+    let _ = print(format!("{verdict:<4}  {:<14}  {detail}", step.as_str()).trim_end());
 }
 
 fn show_progress(progress: Progress) {

@@ -8,6 +8,8 @@ use std::io::{self, BufRead, Read};
 use anyhow::{Context, Result, bail, ensure};
 use pi_env_host::{HostKeyScan, Hosts, Standing, Target};
 
+use super::print;
+
 const MAX_ANSWER_BYTES: u64 = 1024;
 /// SHA-256 in base64 without padding.
 const FINGERPRINT_DIGITS: usize = 43;
@@ -25,7 +27,7 @@ pub async fn run(hosts: &Hosts, target: &Target, fingerprints: &[String], forget
         }
     }
     if let Outcome::AlreadyTrusted(scan) = walk(hosts, target, &fingerprints).await? {
-        println!("Already trusted: {} has the host key {}", scan.owner(target), scan.fingerprints.join(", "));
+        print(&format!("Already trusted: {} has the host key {}", scan.owner(target), scan.fingerprints.join(", ")))?;
     }
     Ok(())
 }
@@ -62,7 +64,7 @@ async fn walk(hosts: &Hosts, target: &Target, fingerprints: &[String]) -> Result
         } else if let Some(key) = hosts.find_host_key(target, &scan, fingerprints).await? {
             key
         } else if unused.is_empty() && scan.standing == Standing::Unknown {
-            println!("Not trusted yet: {owner} shows {shown}; compare that, and run this again with it");
+            print(&format!("Not trusted yet: {owner} shows {shown}; compare that, and run this again with it"))?;
             return Ok(Outcome::JumpHostsOnly);
         } else if unused.is_empty() {
             scan
@@ -73,7 +75,7 @@ async fn walk(hosts: &Hosts, target: &Target, fingerprints: &[String]) -> Result
             return Ok(Outcome::AlreadyTrusted(key));
         }
         hosts.accept_host_key(target, &key.lines).await?;
-        println!("Trusted: {owner} has the host key {}", key.fingerprints.join(", "));
+        print(&format!("Trusted: {owner} has the host key {}", key.fingerprints.join(", ")))?;
         if key.jump_host().is_none() {
             return Ok(Outcome::Accepted);
         }

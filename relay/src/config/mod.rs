@@ -17,7 +17,7 @@ use pi_env_host::Target;
 use tokio_rustls::TlsAcceptor;
 
 pub use self::file::{Limits, LogFormat, Telemetry};
-pub use self::source::ConfigError;
+pub use self::source::{ConfigError, read_pem};
 pub use self::values::{WebAddress, parse_duration};
 use self::{file::File, source::Source};
 use crate::auth::PublicKey;

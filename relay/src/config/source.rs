@@ -29,6 +29,12 @@ pub struct Source {
     text: String,
 }
 
+/// The text of a key or a certificate, which Windows' tools may have saved with a BOM or as UTF-16.
+pub fn read_pem(path: &Path) -> Result<String, String> {
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path:?}: {error}"))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
 impl Source {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let unreadable = |cause: &dyn Display| {

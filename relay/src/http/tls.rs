@@ -9,10 +9,11 @@ use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::config::read_pem;
+
 /// An error is the key of `[tls]` that is at fault, and the cause.
 pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, (&'static str, String)> {
-    let read =
-        |setting, path: &Path| std::fs::read(path).map_err(|error| (setting, format!("cannot read {path:?}: {error}")));
+    let read = |setting, path| read_pem(path).map(String::into_bytes).map_err(|cause| (setting, cause));
     let chain = CertificateDer::pem_slice_iter(&read("certificate", certificate)?).collect::<Result<Vec<_>, _>>();
     let Some(chain) = chain.ok().filter(|chain| !chain.is_empty()) else {
         return Err((

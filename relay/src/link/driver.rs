@@ -170,7 +170,11 @@ impl Driver {
                 if let Some(token) = self.session.handle_message(now, &message) {
                     let checked = self.relay.check_token(token, self.report.registration.target()).await;
                     let subject = &self.report.registration.subject;
-                    self.session.handle_renewal(self.now(), checked.and_then(|pass| pass.of_subject(subject)));
+                    let checked = checked.and_then(|pass| pass.of_subject(subject));
+                    if let (Err(refusal), Some(socket)) = (&checked, &self.socket) {
+                        note_refusal(&self.relay, socket.peer, refusal);
+                    }
+                    self.session.handle_renewal(self.now(), checked);
                 }
             }
             Event::Sent { took } if took >= LONG_TURN_MS => tokio::task::yield_now().await,

@@ -72,7 +72,7 @@ pub async fn refuse(relay: &Relay, socket: Box<Socket>, seat: &Seat, refusal: Re
 /// Only the code is logged: the message may quote what a stranger sent.
 pub fn note_refusal(relay: &Relay, peer: Peer, refusal: &Refusal) {
     relay.metrics.refusals.with_label_values(&[refusal.code]).inc();
-    if refusal.code != code::TOO_MANY_ATTEMPTS {
+    if relay.refusals.record(peer.address.ip()) <= relay.config().limits.failed_attempts_per_minute {
         let forwarded_for = peer.forwarded_for.map(tracing::field::display);
         info!(code = refusal.code, peer = %peer.address, forwarded_for, "refused");
     }

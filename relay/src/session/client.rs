@@ -219,6 +219,10 @@ impl Client {
         self.streams.link.buffered_bytes()
     }
 
+    pub fn owes_receipt(&self) -> bool {
+        self.streams.link.awaits_acknowledgement()
+    }
+
     pub fn held_bytes(&self) -> usize {
         self.unacknowledged_bytes() + self.streams.inbox_bytes + self.streams.decoder.partial_bytes()
     }

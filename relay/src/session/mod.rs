@@ -35,6 +35,8 @@ const INPUT_BACKLOG_BYTES: usize = 1024 * 1024;
 const OWN_ANSWER_BYTES: usize = 1024 * 1024;
 /// Most cuts are mended sooner, and need not let every program loose.
 const SHARE_AFTER_MS: Millis = 1_000.0;
+/// A client that leaves output unanswered this long counts as away, though its socket is kept far longer.
+const UNANSWERED_MS: Millis = 5_000.0;
 /// The grace of a session that no client has seen open, and the least time for sending an ended session's last words.
 const SHORT_GRACE_MS: Millis = 30_000.0;
 /// A draining relay takes a gap this long between requests for the end of an operation.
@@ -51,6 +53,8 @@ pub struct Session {
     draining: bool,
     crowded: bool,
     last_frame_at: Millis,
+    /// When the client last spoke, or had nothing to answer.
+    answered_at: Millis,
     answered_while_full: usize,
 }
 
@@ -91,6 +95,7 @@ impl Session {
             draining: false,
             crowded: false,
             last_frame_at: now,
+            answered_at: now,
             answered_while_full: 0,
         }
     }
@@ -104,7 +109,7 @@ impl Session {
         if arrival == Arrival::Late {
             return Ok(arrival);
         }
-        self.switchboard.stop_sharing();
+        self.note_presence(now);
         if arrival == Arrival::NewOwner {
             self.switchboard.change_owner(&mut self.daemon);
         }
@@ -129,6 +134,7 @@ impl Session {
             return None;
         }
         self.client.heard(now);
+        self.note_presence(now);
         let outcome = match Message::parse(bytes) {
             Ok(Message::Segment(segment)) => self.handle_segment(now, segment),
             Ok(Message::Control(json)) => match serde_json::from_slice(json) {
@@ -161,6 +167,9 @@ impl Session {
                 Ok(Some(frame)) => {
                     if let Some(frame) = self.switchboard.handle_daemon_frame(frame, &mut self.daemon) {
                         self.last_frame_at = now;
+                        if !self.client.owes_receipt() {
+                            self.answered_at = now;
+                        }
                         self.client.write(frame);
                     }
                 }
@@ -232,7 +241,7 @@ impl Session {
 
     /// The next message for the socket. Call it only when the socket can take one.
     pub fn poll_outgoing(&mut self, now: Millis) -> Option<Vec<u8>> {
-        self.client.poll_outgoing(now, matches!(self.phase, Phase::Finishing { .. }))
+        self.client.poll_outgoing(now, self.is_full() || matches!(self.phase, Phase::Finishing { .. }))
     }
 
     /// Whether to close the current socket, while the session goes on.
@@ -285,6 +294,11 @@ impl Session {
     pub fn totals(&self) -> Totals {
         let ((bytes_in, bytes_out), (requests, denied)) = (self.client.traffic(), self.switchboard.counts());
         Totals { bytes_in, bytes_out, requests, denied }
+    }
+
+    fn note_presence(&mut self, now: Millis) {
+        self.answered_at = now;
+        self.switchboard.stop_sharing();
     }
 
     fn announce(&mut self, now: Millis) {
@@ -348,8 +362,9 @@ impl Session {
     }
 
     fn share_at(&self) -> Option<Millis> {
-        let since = self.client.detached_since().filter(|_| self.is_running() && !self.switchboard.is_sharing())?;
-        Some(since + SHARE_AFTER_MS)
+        let unanswered = || self.client.owes_receipt().then_some(self.answered_at + UNANSWERED_MS);
+        let away_at = self.client.detached_since().map(|since| since + SHARE_AFTER_MS).or_else(unanswered);
+        away_at.filter(|_| self.is_running() && !self.switchboard.is_sharing())
     }
 
     fn drained_at(&self) -> Option<Millis> {

@@ -3,10 +3,10 @@
 //! The switchboard checks every request against the grants, and remembers the live requests and open handles, which
 //! is what it takes to clean up after an owner and to grant credit in its place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use pi_env_link::FIRST_RELAY_REQUEST_ID;
-use pi_env_protocol::reply::{Attached, KeptTerminal, Terminals, Written};
+use pi_env_protocol::reply::{Attached, FileKind, KeptTerminal, Opened, Terminals};
 use pi_env_protocol::request::{Handle, Request};
 use pi_env_protocol::{Frame, FrameType, RequestId, WireError, code};
 
@@ -25,11 +25,26 @@ pub struct Switchboard {
     limits: Limits,
     live: BTreeMap<RequestId, Live>,
     terminals: BTreeMap<RequestId, Terminal>,
-    handles: BTreeSet<Handle>,
+    handles: BTreeMap<Handle, Source>,
     highest_id: u32,
     sharing: bool,
     requests: u64,
     denied: u64,
+}
+
+/// What a read from a handle does to others.
+#[derive(Clone, Copy)]
+enum Source {
+    Stored,
+    /// A pipe or a device, whose bytes a read takes from their rightful reader.
+    Stream,
+}
+
+impl Source {
+    fn of(opened: &Opened) -> Self {
+        let is_other = opened.stat.as_ref().is_some_and(|stat| stat.kind == FileKind::Other);
+        if is_other || opened.stat_error.is_some() { Self::Stream } else { Self::Stored }
+    }
 }
 
 /// A request that the daemon has yet to end.
@@ -109,7 +124,9 @@ impl Switchboard {
         daemon: &mut DaemonPipe,
     ) -> Result<Vec<Frame>, WireError> {
         let (id, request) = (frame.id(), parse(frame.json())?);
-        check_grant(&request, grants).inspect_err(|_| self.denied += 1)?;
+        check_grant(&request, grants)
+            .and(self.check_stream_read(&request, grants))
+            .inspect_err(|_| self.denied += 1)?;
         // These let other requests end, so they get room beyond the limit.
         let relieves = matches!(request, Request::Credit { .. } | Request::Close { .. });
         if self.live.len() >= self.limits.requests_per_session * if relieves { 2 } else { 1 } {
@@ -134,6 +151,22 @@ impl Switchboard {
         Ok(Vec::new())
     }
 
+    /// A daemon's own input is a pipe that `/dev/stdin` opens. Whoever takes bytes out of it moves the frame boundary,
+    /// and can so have a payload read as a request that was never checked. Reads with an offset fail on a pipe.
+    fn check_stream_read(&self, request: &Request, grants: Grants) -> Result<(), WireError> {
+        let Request::Pread { handle, offset: None, .. } = request else { return Ok(()) };
+        match self.handles.get(handle) {
+            _ if grants.has(Grant::Exec) => Ok(()),
+            Some(Source::Stored) => Ok(()),
+            Some(Source::Stream) => {
+                let message = "reading a pipe or a device needs the grant `exec`; use a token that allows it";
+                Err(WireError::new(code::EACCES, message))
+            }
+            // It may be a guess at a handle whose `open` is still under way.
+            None => Err(WireError::new(code::EBADF, format!("EBADF: handle {} is not open", handle.0))),
+        }
+    }
+
     /// Gives the frame back if it is for the client.
     pub fn handle_daemon_frame(&mut self, frame: Frame, daemon: &mut DaemonPipe) -> Option<Frame> {
         let id = frame.id();
@@ -154,10 +187,10 @@ impl Switchboard {
                 let live = self.live.remove(&id)?;
                 self.terminals.remove(&id);
                 if live.opens_handle
-                    && let Ok(Written { handle: Some(handle) }) = frame.parse()
+                    && let Ok(opened @ Opened { handle, .. }) = frame.parse()
                 {
                     if live.heard {
-                        self.handles.insert(handle);
+                        self.handles.insert(handle, Source::of(&opened));
                     } else {
                         daemon.ask(&Request::Close { handle });
                     }
@@ -179,7 +212,7 @@ impl Switchboard {
                 daemon.send(Frame::cancel(*id));
             }
         }
-        for handle in std::mem::take(&mut self.handles) {
+        for handle in std::mem::take(&mut self.handles).into_keys() {
             daemon.ask(&Request::Close { handle });
         }
     }

@@ -11,8 +11,6 @@ const FIRST_BACKOFF_MS: Millis = 200.0;
 const LONGEST_BACKOFF_MS: Millis = 5_000.0;
 /// How long a first open goes on trying a relay that has answered, but is busy or was cut off.
 const OPEN_PATIENCE_MS: Millis = 10_000.0;
-/// The refusal of a token that is none, as when a captive portal has answered the token function.
-const UNAUTHORIZED: &str = "unauthorized";
 
 /// The failures since the session last had a socket.
 #[derive(Default)]
@@ -78,7 +76,7 @@ impl Link {
             code => {
                 self.end(Status::Idle, failure);
                 // A session outlives a bad token, so its ticket stays good for a better one.
-                let lives = matches!(code, refusal::EXPIRED | UNAUTHORIZED)
+                let lives = matches!(code, refusal::EXPIRED | refusal::UNAUTHORIZED)
                     || !self.session.is_established() && code != refusal::EVICTED;
                 let ticket = self.ticket().filter(|_| lives);
                 self.replace_session(ticket.as_deref());

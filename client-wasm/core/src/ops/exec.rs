@@ -1,5 +1,7 @@
 //! Running a command to its end.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use pi_env_protocol::reply::Exited;
@@ -12,10 +14,12 @@ use crate::exchange::MUTATION_PATIENCE_MS;
 use crate::path::wire;
 use crate::requests::Role;
 use crate::schedule::Load;
-use crate::{Call, Failure, Outcome};
+use crate::{Call, CallId, Failure, Outcome};
 
 /// The most that a JavaScript timer takes.
 const MAX_TIMEOUT_MS: f64 = 2_147_483_647.0;
+/// What a shell reports for SIGKILL.
+const KILLED_EXIT_CODE: u32 = 137;
 /// Keeps output that nobody reads off the link.
 const SHUT_WINDOW: Window = Window { max_bytes: 0, max_lines: 0, min_interval_ms: 60_000, bytes_per_second: 1 };
 
@@ -41,11 +45,25 @@ pub struct Command {
     pub wants_output: bool,
 }
 
+/// A command that waits for the link, where [`cleanup`] finds it.
+struct Unsent {
+    owner: u32,
+    is_killed: Cell<bool>,
+}
+
 /// `exec`.
 pub async fn exec(call: &Call, command: Command, listener: &dyn Listener) -> Outcome<Exited> {
     call.check_abort()?;
     let timeout = command.timeout_seconds.map(timeout).transpose()?;
-    let remote = call.ready(Role::Mutation).await?;
+    let unsent = Rc::new(Unsent { owner: command.owner, is_killed: Cell::new(false) });
+    call.register(unsent.clone());
+    let turn = call.wait(|state| match unsent.is_killed.get() {
+        true => Some(Ok(None)),
+        false => call.poll_ready(state, Role::Mutation).map(|ready| ready.map(Some)),
+    });
+    let turn = turn.await;
+    call.unregister(call.id);
+    let Some(remote) = turn? else { return Ok(Exited { exit_code: KILLED_EXIT_CODE, spill_path: None }) };
     let host = call.state().host.clone();
     let cwd = match &command.folder {
         Place { cwd, path } if path.is_empty() => remote.paths.folder(&*host, cwd),
@@ -86,6 +104,12 @@ pub fn cleanup(call: &Call, owner: u32) {
     let state = &mut *call.state();
     for (id, _) in state.session.requests.pending.iter().filter(|(_, pending)| pending.env == Some(owner)) {
         state.link.write(Frame::kill(RequestId(id)));
+    }
+    for (id, resource) in call.shared.resources.borrow().iter() {
+        if let Some(unsent) = resource.downcast_ref::<Unsent>().filter(|unsent| unsent.owner == owner) {
+            unsent.is_killed.set(true);
+            state.runnable.push_back(CallId(id));
+        }
     }
 }
 

@@ -87,7 +87,7 @@ pub async fn follow(
         let event: Event = parse(&frame)?;
         match event.kind {
             EventKind::Started => listener.started(event.pid.unwrap_or(0)),
-            EventKind::Output if !call.callback_failed.get() => {
+            EventKind::Output if !call.callback_failed.get() && !call.held.get() => {
                 listener.output(frame.payload(), &event);
                 if let Some(credit) = &mut credit {
                     credit.taken += frame.payload().len() as u64;

@@ -2,11 +2,11 @@
 
 use pi_env_link::Millis;
 use pi_env_protocol::reply::{Info, Opened, Saved, Written};
-use pi_env_protocol::request::{FileVersion, Open, Request, Save, Write};
+use pi_env_protocol::request::{FileVersion, Handle, Open, Request, Save, Write};
 use pi_env_protocol::{Frame, code as wire_code, feature};
 
 use super::{FileInfo, Place};
-use crate::exchange::{Lease, MUTATION_PATIENCE_MS, parse};
+use crate::exchange::{Exchange, Lease, MUTATION_PATIENCE_MS, parse};
 use crate::path::wire;
 use crate::pipeline::{Pipeline, Step};
 use crate::requests::Role;
@@ -53,7 +53,7 @@ async fn write(call: &Call, path: String, append: bool, source: &dyn Source) -> 
     let mut upload = Upload { call, source, sent: 0, is_append: append };
     let reply = upload.begin(|keep| Request::Write(Write { path, append, parents: true, keep })).await?;
     if let Some(handle) = parse::<Written>(&reply)?.handle {
-        upload.finish(&call.lease(handle, Role::Mutation)).await?;
+        upload.finish(handle).await?;
     }
     call.check_abort()
 }
@@ -80,15 +80,7 @@ async fn save_atomically(call: &Call, path: String, source: &dyn Source, conditi
     let mut upload = Upload { call, source, sent: 0, is_append: false };
     let begun: Saved = parse(&upload.begin(|keep| Request::Save(Save { path, if_absent, if_version, keep })).await?)?;
     let Some(handle) = begun.handle else { return Ok(begun) };
-    let lease = call.lease(handle, Role::Mutation);
-    if let Err(failure) = upload.finish(&lease).await {
-        // Waited for, so that the caller finds the unfinished copy gone.
-        if call.ready(Role::Read).await.is_ok() {
-            call.send(&Request::Close { handle }, &[], Load::Untimed)?.next(call).await.ok();
-        }
-        return Err(failure);
-    }
-    parse(&call.request(Request::SaveCommit { handle }, Load::Untimed).await?)
+    parse(&upload.finish(handle).await?)
 }
 
 /// A stock daemon cannot set a mode, so a copy could not stand in for the file.
@@ -146,9 +138,27 @@ impl Upload<'_> {
         Ok(reply)
     }
 
-    async fn finish(&mut self, lease: &Lease) -> Outcome<()> {
+    /// Sends the rest, and gives the reply that ends the handle: a network disk may say only then that it is full.
+    async fn finish(&mut self, handle: Handle) -> Outcome<Frame> {
+        let (call, mut lease) = (self.call, self.call.lease(handle, Role::Mutation));
+        let outcome = self.send_rest(&mut lease).await;
+        if let Ok(Some(commit)) = outcome {
+            return commit.next(call).await;
+        }
+        // After a failure it is waited for too, so that the caller finds an unfinished copy gone.
+        let closed = async {
+            call.ready(Role::Read).await?;
+            lease.end(call, &Request::Close { handle })?.next(call).await
+        };
+        let closed = closed.await;
+        outcome.and(closed)
+    }
+
+    /// Gives the commit, if the daemon takes one behind the last piece, which saves a round trip.
+    async fn send_rest(&mut self, lease: &mut Lease) -> Outcome<Option<Exchange>> {
+        let can_commit = self.call.remote().await?.hello.has(feature::SAVE);
         let mut pipeline = Pipeline::new(self.call, Direction::Up, Role::Mutation);
-        let (size, mut written) = (self.source.size(), self.sent);
+        let (size, mut written, mut commit) = (self.source.size(), self.sent, None);
         while written < size {
             let stops = self.call.is_aborted() && !self.is_append;
             match pipeline.step(self.sent < size && !stops).await? {
@@ -157,6 +167,9 @@ impl Upload<'_> {
                     let (piece, load) = (self.source.read(self.sent, length)?, Load::Piece(Direction::Up, length));
                     pipeline.send(&Request::WriteChunk { handle: lease.handle }, &piece, length, load)?;
                     self.sent += length;
+                    if can_commit && self.sent == size {
+                        commit = Some(lease.end(self.call, &Request::SaveCommit { handle: lease.handle })?);
+                    }
                 }
                 Step::Reply(_, length) => {
                     written += length;
@@ -165,6 +178,6 @@ impl Upload<'_> {
                 Step::Drained => return Err(Failure::aborted()),
             }
         }
-        Ok(())
+        Ok(commit)
     }
 }

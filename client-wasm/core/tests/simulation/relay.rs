@@ -21,6 +21,8 @@ pub struct Relay {
     /// Refusals for the next opening messages.
     pub refusals: Vec<&'static str>,
     pub session: Option<Session>,
+    /// Like a network disk that is full, and says so only when a file is closed.
+    pub fails_to_close: bool,
     handles: Vec<String>,
 }
 
@@ -34,8 +36,8 @@ pub struct Session {
 
 impl Relay {
     pub fn new() -> Self {
-        let (files, ran, stuck, refusals, session, handles) = Default::default();
-        Self { files, ran, stuck, refusals, session, handles }
+        let (files, ran, stuck, refusals, session, fails_to_close, handles) = Default::default();
+        Self { files, ran, stuck, refusals, session, fails_to_close, handles }
     }
 
     /// Gives the answer to an opening message.
@@ -85,6 +87,7 @@ impl Relay {
         self.ran.push(frame.parse::<Value>().unwrap()["op"].as_str().unwrap().into());
         let info = |size: usize| json!({"kind": "file", "size": size, "mtimeSec": 0, "mtimeNsec": 0});
         let (mut payload, mut subject) = (&[][..], String::new());
+        let mut kind = FrameType::Result;
         let result = match Request::parse(frame.json()).unwrap() {
             Request::Lstat { .. } => info(0),
             Request::Open(open) => {
@@ -109,9 +112,13 @@ impl Relay {
                 self.files.get_mut(&self.handles[handle.0 as usize - 1]).unwrap().extend(frame.payload());
                 json!({})
             }
+            Request::Close { .. } if self.fails_to_close => {
+                kind = FrameType::Error;
+                json!({"code": "ENOSPC", "message": "the disk is full"})
+            }
             _ => json!({}),
         };
-        let reply = Frame::new(FrameType::Result, frame.id(), &result, payload).unwrap();
+        let reply = Frame::new(kind, frame.id(), &result, payload).unwrap();
         match &mut self.stuck {
             Some((path, held)) if *path == subject => held.push(reply),
             _ => self.session.as_mut().unwrap().stream.write(reply.into_bytes()),

@@ -136,3 +136,12 @@ fn reads_stuck_on_a_dead_mount_do_not_hold_up_other_transfers() {
     world.finish(live).unwrap();
     assert!(!dead.is_done() && world.now < 10_000.0, "{} ms", world.now);
 }
+
+#[test]
+fn a_write_in_pieces_fails_if_its_close_does() {
+    let mut world = World::connected(50.0, 100.0);
+    world.relay.fails_to_close = true;
+    let job = world.write("/file", noise(1, 1 << 20));
+    assert_eq!(world.finish(job).unwrap_err().code, "ENOSPC");
+    assert_eq!(world.relay.count("close"), 1);
+}

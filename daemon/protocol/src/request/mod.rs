@@ -82,7 +82,7 @@ pub enum Request {
     ListFiles(ListFiles),
     Watch(Watch),
     Save(Save),
-    /// Feature `save`: ends a kept [`Save`] behind its earlier chunks and frees the handle. Gives a
+    /// Feature `save`: ends a kept [`Save`] or [`Write`] behind its earlier chunks and frees the handle. Gives a
     /// [`crate::reply::Saved`]. After a failed chunk it fails too.
     SaveCommit {
         handle: Handle,

@@ -135,3 +135,34 @@ fn a_short_cut_grants_nothing_and_a_return_stops_the_granting() {
     (0..4).for_each(|_| rig.daemon_prints(1, &CHUNK));
     assert_eq!((granted, rig.credit(1)), (1000 + 64 * 1024, granted));
 }
+
+#[test]
+fn a_client_that_leaves_output_unanswered_is_away_and_an_idle_one_is_not() {
+    let mut rig = Rig::new();
+    rig.start_command(1);
+    rig.wait(12.0 * SECOND);
+    rig.socket_carries = false;
+    rig.daemon_prints(1, &CHUNK[..1000]);
+    rig.wait(4.0 * SECOND);
+    assert_eq!(rig.credit(1), 1000);
+    rig.wait(2.0 * SECOND);
+    let granted = rig.credit(1);
+    assert_eq!(granted, 1000 + 64 * 1024);
+
+    rig.socket_carries = true;
+    rig.settle();
+    (0..4).for_each(|_| rig.daemon_prints(1, &CHUNK));
+    assert_eq!(rig.credit(1), granted);
+}
+
+#[test]
+fn the_short_tail_of_a_frame_that_fills_the_buffer_is_acknowledged_at_once() {
+    let mut rig = Rig::with_limits(Limits { buffer_per_session: SMALLEST_BUFFER_BYTES, ..Limits::default() });
+    rig.start_command(1);
+    // The first message on a link is 16 KiB, and the following ones are as large as they may be.
+    rig.daemon_prints(1, &vec![7; 16 * 1024 + SMALLEST_BUFFER_BYTES]);
+    for _ in 0..2 {
+        rig.daemon_prints(1, &vec![7; SMALLEST_BUFFER_BYTES]);
+        assert!(rig.session.wants_daemon_output());
+    }
+}
