@@ -41,7 +41,7 @@ fn offered_part(mut request: Request, features: Features) -> Request {
     match &mut request {
         Request::Open(open) if !features.prefetch => open.prefetch = None,
         Request::ScanLines(scan) if !features.prefetch => scan.prefetch = None,
-        Request::Opendir { prefetch, .. } if !features.prefetch => *prefetch = None,
+        Request::Opendir { prefetch, packed, .. } if !features.prefetch => (*prefetch, *packed) = (None, None),
         Request::Exec(exec) if !features.credit => exec.credit = None,
         Request::Pty(pty) if !features.credit => pty.credit = None,
         Request::Process(process) if !features.credit => process.credit = None,
@@ -68,8 +68,8 @@ fn handle_request(session: &Session, request: Request, frame: Frame, to: Respond
         Request::Write(write) => pooled(to, move |session| files::write(&session.handles, &write, frame.payload())),
         Request::Save(save) => pooled(to, move |session| files::save(&session.handles, save, frame.payload())),
         Request::Open(open) => pooled(to, move |session| files::open(session, &open)),
-        Request::Opendir { path, prefetch } => {
-            pooled(to, move |session| files::opendir(&session.handles, path, prefetch))
+        Request::Opendir { path, prefetch, packed } => {
+            pooled(to, move |session| files::opendir(&session.handles, path, prefetch, packed == Some(true)))
         }
         Request::ListFiles(list) => abortable(to, move |_, abort| files::list_files(&list, abort)),
 
@@ -87,7 +87,7 @@ fn handle_request(session: &Session, request: Request, frame: Frame, to: Respond
             }
         }),
         Request::Readdir { handle, max } => found(to, handles.directory(handle), |to, directory| {
-            directory.lane.clone().run(&session.pool, job(to, move |_| directory.page(max)));
+            directory.lane.clone().run(&session.pool, job(to, move |_| directory.readdir(max)));
         }),
         Request::WriteChunk { handle } => found(to, handles.writer(handle), |to, file| {
             let turn = file.next_turn();

@@ -1,5 +1,6 @@
 // The npm package: Rust to wasm, wasm to glue, and TypeScript to dist/.
-import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { ROOT, TARGET } from "./paths.mjs";
@@ -15,6 +16,9 @@ const WASM_TARGET = "wasm32-unknown-unknown";
 /** Tuned for the size after gzip, which gains when like functions stay separate and stand side by side. */
 const SHRINKING = [
   "-Oz",
+  "-Oz",
+  "--zero-filled-memory",
+  "--skip-pass=local-cse",
   "--one-caller-inline-max-function-size=30",
   "--skip-pass=merge-similar-functions",
   "--reorder-functions-by-name",
@@ -23,11 +27,21 @@ const SHRINKING = [
   "--strip-target-features",
 ];
 
+/** Panic messages would otherwise ship the folders where this machine keeps its crates. */
+function pathRemapping() {
+  const sources = join(process.env.CARGO_HOME ?? join(homedir(), ".cargo"), "registry/src");
+  const registries = existsSync(sources) ? readdirSync(sources) : [];
+  const flags = registries.map((registry) => `--remap-path-prefix=${join(sources, registry)}=`);
+  return ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(flags)}`];
+}
+
 /** Leaves the module and its glue in client-wasm/js/generated/. */
 export async function buildWasm() {
   await ensurePackages();
   await ensureTools(["cc", `rust:${WASM_TARGET}`, "wasm-bindgen"]);
-  await run("cargo", ["build", "-p", "pi-env-wasm", "--profile", "wasm", "--target", WASM_TARGET]);
+  // So that the crates are there to be found.
+  await run("cargo", ["fetch", "--target", WASM_TARGET]);
+  await run("cargo", ["build", "-p", "pi-env-wasm", "--profile", "wasm", "--target", WASM_TARGET, ...pathRemapping()]);
 
   const compiled = join(TARGET, WASM_TARGET, "wasm/pi_env_wasm.wasm");
   const module = join(GENERATED, "core_bg.wasm");

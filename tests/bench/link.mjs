@@ -4,7 +4,8 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { bundle, launchChromium, ROOT, startChain, startSite } from "../support/index.mjs";
+import { ROOT, startChain, startSite } from "../support/index.mjs";
+import { inChromium } from "./link/chromium.mjs";
 import * as inNode from "./link/client.mjs";
 import { startLink } from "./link/proxy.mjs";
 import { MIB, ROWS } from "./link/rows.mjs";
@@ -33,18 +34,6 @@ function writeFixtures(cwd) {
     mkdirSync(join(cwd, `folder${count}`));
     execFileSync("sh", ["-c", `seq -f 'module-%g.ts' ${count} | xargs touch`], { cwd: join(cwd, `folder${count}`) });
   }
-}
-
-/** The functions of link/client.mjs, in a page. */
-async function inChromium(site) {
-  site.files["/client.js"] = await bundle(join(import.meta.dirname, "link/client.mjs"));
-  const browser = await launchChromium();
-  const page = await browser.newPage();
-  await page.goto(site.url);
-  const call = (name, args) =>
-    page.evaluate(async ([name, args]) => (await import("/client.js"))[name](...args), [name, args]);
-  const client = Object.fromEntries(Object.keys(inNode).map((name) => [name, (...args) => call(name, args)]));
-  return { client, stop: () => browser.close() };
 }
 
 export default async function (report) {

@@ -53,6 +53,14 @@ test("prefetch sends the parts of a file that come next", async (t) => {
   }
 });
 
+test("a packed page has ordinary entries as records, and the others as JSON", async (t) => {
+  const daemon = startDaemon(t);
+  await daemon.exec("printf abc > é; touch -d @258.000000001 é; mkfifo pipe").result();
+  const { json, payload } = await daemon.start({ op: "opendir", path: daemon.dir, prefetch: 9, packed: true }).reply;
+  assert.equal(payload.toString("hex"), "66 0000000000000003 0000000000000102 00000001 c3a9 00".replaceAll(" ", ""));
+  assert.deepEqual([json.page.entries.map(({ name }) => name), json.page.done], [["pipe"], true]);
+});
+
 for (const op of ["exec", "pty", "process"]) {
   test(`the output of ${op} flows up to the credit, and its end needs no more`, async (t) => {
     const daemon = startDaemon(t);

@@ -16,11 +16,13 @@ export function browserHome(folder) {
   return { HOME: folder, TMPDIR: folder, XDG_CONFIG_HOME: folder, XDG_CACHE_HOME: folder, XDG_DATA_HOME: folder };
 }
 
+const chromiumProgram = () => process.env.PI_ENV_CHROMIUM || which("chromium", "chromium-browser", "google-chrome");
+
 /** A Playwright `Browser`; `close()` it. */
 export async function launchChromium({ args = [], ...options } = {}) {
   const { chromium } = await import("playwright-core");
   return chromium.launch({
-    executablePath: process.env.PI_ENV_CHROMIUM || which("chromium", "chromium-browser", "google-chrome"),
+    executablePath: chromiumProgram(),
     args: [...CHROMIUM_ARGS, ...args],
     env: { ...process.env, ...browserHome(tempDir("chromium")) },
     ...options,
@@ -42,6 +44,14 @@ export function launchFirefox(url) {
       removeDir(profile);
     },
   };
+}
+
+/** Opens `url` in a Chromium that nothing drives. Playwright has it copy every WebSocket message to DevTools. */
+export function launchPlainChromium(url) {
+  const profile = tempDir("chromium");
+  const args = [...CHROMIUM_ARGS, "--headless", "--no-sandbox", `--user-data-dir=${profile}`, url];
+  const chromium = start(chromiumProgram(), args, { env: browserHome(profile) });
+  return { close: () => chromium.stop() };
 }
 
 async function openInChromium(url) {

@@ -8,12 +8,14 @@ pub mod event;
 mod fields;
 mod frame;
 mod line_scan;
+mod packed;
 pub mod reply;
 pub mod request;
 
 pub use error::{WireError, code};
 pub use frame::{Frame, FrameDecoder, FrameError, FrameType, MAX_FRAME_BYTES, MAX_PAYLOAD_BYTES, RequestId};
 pub use line_scan::LineScanner;
+pub use packed::{pack_entry, unpack_entry};
 
 /// The protocol version in `hello`.
 pub const PROTOCOL_VERSION: u32 = 1;

@@ -61,6 +61,11 @@ impl FileKind {
             Self::Other => None,
         }
     }
+
+    /// The reverse of [`Self::record_tag`].
+    pub fn from_record_tag(tag: u8) -> Option<Self> {
+        [Self::File, Self::Directory, Self::Symlink].into_iter().find(|kind| kind.record_tag() == Some(tag))
+    }
 }
 
 /// The result of `lstat` and `fstat`. The client needs no `name`, `dev` or `ino`, so they are written and not read.

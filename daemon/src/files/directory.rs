@@ -5,11 +5,13 @@ use std::iter::Fuse;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use pi_env_protocol::pack_entry;
 use pi_env_protocol::reply::{Entry, OpenedDir, Page};
 
 use super::{Handles, Resource, named_info};
 use crate::failure::{During, Outcome};
 use crate::pool::Lane;
+use crate::session::Reply;
 use crate::sys;
 use crate::threads::lock;
 
@@ -22,16 +24,19 @@ pub struct Directory {
     path: PathBuf,
     identity: Option<(u64, u64)>,
     entries: Mutex<Fuse<ReadDir>>,
+    packed: bool,
     pub lane: Arc<Lane>,
 }
 
-pub fn opendir(handles: &Handles, path: String, prefetch: Option<u64>) -> Outcome<OpenedDir> {
+pub fn opendir(handles: &Handles, path: String, prefetch: Option<u64>, packed: bool) -> Outcome<Reply> {
     let promise = handles.promise(&path)?;
     let path = PathBuf::from(path);
     let entries = Mutex::new(sys::read_directory(&path).during("opendir", &path)?.fuse());
-    let directory = Directory { identity: identity(&path), path, entries, lane: Arc::default() };
-    let page = prefetch.map(|max| directory.page(max)).transpose()?;
-    Ok(OpenedDir { handle: promise.keep(Resource::Directory(Arc::new(directory))), page })
+    let directory = Directory { identity: identity(&path), path, entries, packed, lane: Arc::default() };
+    let mut payload = Vec::new();
+    let page = prefetch.map(|max| directory.page(max, &mut payload)).transpose()?;
+    let handle = promise.keep(Resource::Directory(Arc::new(directory)));
+    Ok(Reply::with_payload(&OpenedDir { handle, page }, payload))
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {
@@ -39,18 +44,29 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
 }
 
 impl Directory {
-    pub fn page(&self, max: u64) -> Outcome<Page> {
+    pub fn readdir(&self, max: u64) -> Outcome<Reply> {
+        let mut payload = Vec::new();
+        let page = self.page(max, &mut payload)?;
+        Ok(Reply::with_payload(&page, payload))
+    }
+
+    fn page(&self, max: u64, payload: &mut Vec<u8>) -> Outcome<Page> {
         let mut entries = lock(&self.entries);
         let in_place = identity(&self.path) == self.identity;
         let (mut page, mut bytes) = (Page::default(), 0);
-        while (page.entries.len() as u64) < max.max(1) && bytes < PAGE_BYTES {
+        for _ in 0..max.max(1) {
             let Some(found) = entries.next() else {
                 page.done = true;
                 break;
             };
             let entry = self.describe(&found.during("readdir", &self.path)?, in_place);
             bytes += most_json_bytes(&entry);
-            page.entries.push(entry);
+            if !(self.packed && pack_entry(&entry, payload)) {
+                page.entries.push(entry);
+            }
+            if bytes >= PAGE_BYTES {
+                break;
+            }
         }
         Ok(page)
     }

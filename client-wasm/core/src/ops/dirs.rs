@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use pi_env_protocol::reply::{Entry, FileKind, Info, Listed, OpenedDir, Page};
 use pi_env_protocol::request::{ListFiles, Request};
-use pi_env_protocol::{code as wire_code, feature};
+use pi_env_protocol::{code as wire_code, feature, unpack_entry};
 
 use super::{Place, clamped, exact};
 use crate::exchange::{Lease, parse};
@@ -17,7 +17,7 @@ use crate::{Call, CallId, Failure, Outcome, code};
 
 /// Even with the longest names, this many fit a frame of the stock daemon.
 const PAGE_ENTRIES: u64 = 1000;
-const TYPICAL_PAGE_BYTES: usize = 150 * PAGE_ENTRIES as usize;
+const TYPICAL_PAGE_BYTES: usize = 50 * PAGE_ENTRIES as usize;
 /// Pages that are asked for ahead, for each one received. Those past the end cost a few bytes.
 const LEAD_PER_PAGE: usize = 12;
 
@@ -49,23 +49,35 @@ struct OpenDir {
     done: Cell<bool>,
 }
 
-async fn open(call: &Call, path: &[u16], wants_page: bool) -> Outcome<(OpenDir, Page)> {
+async fn open(call: &Call, path: &[u16], wants_all: bool) -> Outcome<(OpenDir, Page)> {
     let remote = call.ready(Role::Read).await?;
-    let prefetch = (wants_page && remote.hello.has(feature::PREFETCH)).then_some(PAGE_ENTRIES);
-    let OpenedDir { handle, page } =
-        parse(&call.request(Request::Opendir { path: wire(path), prefetch }, Load::Untimed).await?)?;
+    let prefetch = (wants_all && remote.hello.has(feature::PREFETCH)).then_some(PAGE_ENTRIES);
+    // Packing changes the order, which is Windows' to choose.
+    let packed = prefetch.map(|_| !remote.hello.is_windows());
+    let frame = call.request(Request::Opendir { path: wire(path), prefetch, packed }, Load::Untimed).await?;
+    let OpenedDir { handle, page } = parse(&frame)?;
     let (lease, prefix) = (call.lease(handle, Role::Read), remote.paths.entry_prefix(path));
-    Ok((OpenDir { lease, prefix, done: Cell::new(false) }, page.unwrap_or_default()))
+    let mut page = page.unwrap_or_default();
+    unpack(frame.payload(), &mut page.entries)?;
+    Ok((OpenDir { lease, prefix, done: Cell::new(false) }, page))
+}
+
+fn unpack(mut payload: &[u8], entries: &mut Vec<Entry>) -> Outcome<()> {
+    while !payload.is_empty() {
+        entries.push(unpack_entry(&mut payload).ok_or_else(Failure::bad_reply)?);
+    }
+    Ok(())
 }
 
 /// `listDir`.
 pub async fn list_dir(call: &Call, place: &Place) -> Outcome<Listing> {
     let (dir, Page { mut entries, mut done }) = open(call, &call.resolve(place).await?, true).await?;
-    // Pages in flight together may be filled in any order, and only POSIX sorts them afterwards.
-    let is_sorted = !call.remote().await?.hello.is_windows();
+    // A stock daemon may fill pages in any order, and only POSIX sorts them afterwards.
+    let hello = &call.remote().await?.hello;
+    let (is_sorted, keeps_order) = (!hello.is_windows(), hello.has(feature::PREFETCH));
     let mut pipeline = Pipeline::new(call, Direction::Down, Role::Read);
     let mut in_flight = 0;
-    loop {
+    while !(done && keeps_order) {
         let lead = if is_sorted { entries.len() / PAGE_ENTRIES as usize * LEAD_PER_PAGE } else { 0 };
         match pipeline.step(!done && in_flight < lead.clamp(1, 4 * LEAD_PER_PAGE)).await? {
             Step::Turn(_) => {
@@ -76,6 +88,7 @@ pub async fn list_dir(call: &Call, place: &Place) -> Outcome<Listing> {
             Step::Reply(frame, _) => {
                 let page: Page = parse(&frame)?;
                 entries.extend(page.entries);
+                unpack(frame.payload(), &mut entries)?;
                 done |= page.done;
                 in_flight -= 1;
             }
@@ -150,8 +163,7 @@ pub async fn list_files(
     let request = ListFiles { path, hidden, gitignore, exclude, max_entries, max_bytes, timeout_ms };
     let frame = call.request(Request::ListFiles(request), Load::Untimed).await?;
     for (tag, path) in frame.payload().split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
-        let kinds = [FileKind::File, FileKind::Directory, FileKind::Symlink];
-        visit(path, kinds.into_iter().find(|kind| kind.record_tag() == Some(*tag)).ok_or_else(Failure::bad_reply)?)?;
+        visit(path, FileKind::from_record_tag(*tag).ok_or_else(Failure::bad_reply)?)?;
     }
     Ok(parse::<Listed>(&frame)?.truncated)
 }

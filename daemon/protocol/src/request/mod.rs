@@ -71,6 +71,9 @@ pub enum Request {
         /// Feature `prefetch`: also answer a first `readdir` with this `max`, as `page`.
         #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
         prefetch: Option<u64>,
+        /// Feature `prefetch`: this handle's pages carry what they can through [`crate::pack_entry`].
+        #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+        packed: Option<bool>,
     },
     Readdir {
         handle: Handle,
