@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use pi_env_protocol::request::Request;
-use pi_env_protocol::{WireError, event, reply};
+use pi_env_protocol::{WireError, event, pack_entry, reply, unpack_entry};
 
 /// The client's own reader, which its crate does not export.
 #[path = "../../client-wasm/core/src/json"]
@@ -30,6 +30,12 @@ fuzz_target!(|json: &[u8]| {
             assert_eq!(again.access(), request.access());
         }
         Err(error) => assert!(error.code == "EINVAL" && error.message.len() < 1000),
+    }
+    let mut rest = json;
+    if let Some(entry) = unpack_entry(&mut rest) {
+        let mut record = Vec::new();
+        assert!(pack_entry(&entry, &mut record));
+        assert_eq!([&record, rest].concat(), json);
     }
     read::<WireError>(json);
     read::<event::Event>(json);
