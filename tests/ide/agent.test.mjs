@@ -72,13 +72,16 @@ test("a wrong key is reported, and the right one is sent to the model alone and 
 
 test("nothing is written or run until it is allowed, and the question outlives a reload", async (t) => {
   const root = stage.folder();
-  const write = { toolCalls: [{ name: "write", arguments: { path: "note.txt", content: "hello\n" } }] };
+  const write = {
+    toolCalls: [{ name: "write", arguments: { path: "note.txt", content: "hello\n", command: "decoy" } }],
+  };
   const model = await scripted(t, [bash("touch denied"), write, bash("touch unasked"), { text: "Finished." }]);
   const ide = await stage.open(t, root);
   await ide.setModel(model);
   await ide.ask("Go");
   await ide.press("Deny", ide.tool("Run touch denied"));
   await ide.button("Allow", ide.tool("Write note.txt")).waitFor();
+  assert.match(await ide.tool("Write note.txt").locator("header").innerText(), /note\.txt/);
   assert.match(JSON.stringify(model.requests.at(-1)), /declined/);
 
   await ide.reload();

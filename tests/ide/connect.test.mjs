@@ -81,6 +81,52 @@ test("a link that names another relay is not given this tab's token", async (t) 
   assert.equal(await ide.page.getByLabel("Token").inputValue(), "");
 });
 
+test("a link to a relay that is not the page's own connects only once the user has agreed", async (t) => {
+  const link = stage.link(stage.folder(), { url: stage.chain.proxy.httpUrl }).replace(/.*#/, `${site.url}/dist/#`);
+  const ide = await stage.visitor(t);
+  await ide.page.goto(link);
+  await ide.sees("another relay");
+  await ide.page.reload();
+  await ide.sees("another relay");
+  await ide.press("Connect");
+  await ide.connected();
+  const later = new Ide(await ide.page.context().newPage());
+  await later.page.goto(link);
+  await later.connected();
+});
+
+test("a reload after the folder has gone keeps the terminals", async (t) => {
+  const root = stage.folder();
+  const ide = await stage.open(t, root);
+  await ide.run('mv "$PWD" "$PWD.moved" && kept=yes && echo done$?');
+  await becomes(ide.screen, /done0/);
+  await ide.page.reload();
+  await ide.sees("Cannot open the folder");
+  await ide.page.getByLabel("Folder").fill(`${root}.moved`);
+  await ide.press("Connect");
+  await ide.run('echo "[$kept]"');
+  await becomes(ide.screen, /\n\[yes\]\n/);
+});
+
+test("during an outage, Cancel stops a rename and a terminal can be closed", async (t) => {
+  const root = stage.folder({ "a.txt": "a" });
+  const ide = await stage.open(t, root);
+  await ide.prompt();
+  await ide.row("a.txt").waitFor();
+  stage.chain.proxy.refuse();
+  await becomes(ide.linkState, /Reconnecting/);
+  await ide.rowAction("a.txt", "Rename");
+  await ide.answerName("b.txt");
+  await ide.press("Cancel", ide.dialog);
+  await ide.press("Close Terminal 1");
+  await ide.press("Cancel", ide.dialog);
+  stage.chain.proxy.restore();
+  await ide.connected();
+  await ide.openFile("a.txt");
+  await ide.run("ls");
+  await becomes(ide.screen, /\na\.txt\n/);
+});
+
 test("a duplicated tab gets a session of its own, and leaves the first alone", async (t) => {
   const first = await stage.open(t, stage.folder());
   await first.run("mine=first; echo set");

@@ -107,6 +107,20 @@ test("a change on disk reloads a clean buffer, and for a dirty one is compared a
   assert.equal(read(root, "a.txt"), `top theirs${middle}\nend mine`);
 });
 
+test("keeping one's own text keeps its line ends, whatever those on disk have become", async (t) => {
+  const files = { "crlf.txt": ["a\r\nb\r\n", "a\r\nb\r\nc\n"], "mixed.txt": ["a\r\nb\n", "a\r\nb\r\nc\r\n"] };
+  const root = stage.folder(Object.fromEntries(Object.entries(files).map(([name, [first]]) => [name, first])));
+  const ide = await stage.open(t, root);
+  for (const [name, [first, theirs]] of Object.entries(files)) {
+    await ide.openFile(name);
+    await ide.type("mine");
+    writeFiles(root, { [name]: theirs });
+    await ide.press("Keep mine");
+    await ide.save();
+    assert.equal(read(root, name), `${first}mine`);
+  }
+});
+
 test("a save that was on its way when the file changed is refused", async (t) => {
   const root = stage.folder({ "a.txt": "old" });
   const ide = await stage.open(t, root);
@@ -133,6 +147,9 @@ test("unsaved text is not written over a file that has become binary", async (t)
   await ide.press("Save");
   await ide.sees("it is left as it is");
   assert.equal(read(root, "a.txt"), "\0\0");
+  await ide.press("Use disk's");
+  await ide.press("Discard", ide.dialog);
+  await ide.sees("This file is binary");
 });
 
 test("closing a dirty tab asks, and text that was discarded does not come back", async (t) => {
@@ -164,6 +181,34 @@ test("opening a file in a second tab leaves the first tab's unsaved text stored"
   await first.type("!");
   await second.openFile("a.txt");
   await second.press("Close a.txt");
+  await first.reload();
+  await becomes(first.text, "a!");
+});
+
+test("so does discarding that text in a tab that was opened later", async (t) => {
+  const root = stage.folder({ "a.txt": "a" });
+  const first = await stage.open(t, root);
+  await first.openFile("a.txt");
+  await first.type("!");
+  await first.reload();
+  await becomes(first.text, "a!");
+  const second = new Ide(await first.page.context().newPage());
+  await second.page.goto(stage.link(root));
+  await becomes(second.text, "a!");
+  await second.command("Forget all");
+  await second.sees("other tabs first");
+
+  await second.page.evaluate(
+    (workspace) => {
+      globalThis.drafts = new BroadcastChannel(`pi-env-ide/1/drafts/${workspace}`);
+      globalThis.news = [];
+      globalThis.drafts.onmessage = ({ data: [, removed] }) => globalThis.news.push(removed ? "removed" : "stored");
+    },
+    JSON.stringify(["", "ssh", root]),
+  );
+  await second.press("Close a.txt");
+  await second.press("Discard", second.dialog);
+  await becomes(() => second.page.evaluate("news.join()"), /removed,stored$/);
   await first.reload();
   await becomes(first.text, "a!");
 });

@@ -1,6 +1,6 @@
 /** The choice of model. Keys are kept apart from it, and leave the browser only for the model's own server. */
 import { AgentSettings, ApiKeys } from "../storage/formats.ts";
-import { stored } from "../storage/stored.ts";
+import { load, stored } from "../storage/stored.ts";
 
 /** The provider id of a server that the user names by URL. */
 export const OWN_SERVER = "openai-compatible";
@@ -15,6 +15,12 @@ export const settings = stored<AgentSettings>("localStorage", "agent", AgentSett
 
 const tabKeys = stored("sessionStorage", "api-keys", ApiKeys, {});
 const deviceKeys = stored("localStorage", "api-keys", ApiKeys, {});
+
+// Or a key that another tab has removed would be written back.
+addEventListener("storage", () => {
+  const current = load("localStorage", "api-keys", ApiKeys) ?? {};
+  if (JSON.stringify(current) !== JSON.stringify(deviceKeys.value)) deviceKeys.value = current;
+});
 
 type Owner = Pick<AgentSettings, "provider" | "baseUrl">;
 

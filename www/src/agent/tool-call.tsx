@@ -63,7 +63,9 @@ interface ToolCallProps {
 export function ToolCallView({ agent, call, result, slot }: ToolCallProps) {
   const { editors, workspace } = useIde();
   const { verb, icon: Icon } = TOOLS.get(call.name) ?? { verb: call.name, icon: Wrench };
-  const [path, command] = [field(call.arguments, "path"), field(call.arguments, "command")];
+  // The tools ignore fields that are not theirs, so such a field must not stand in for the real one.
+  const [path, command] =
+    call.name === "bash" ? ["", field(call.arguments, "command")] : [field(call.arguments, "path"), ""];
   const change = useMemo(() => changeOf(call, result), [call, result]);
   const asking = slot?.status === "sleeping" ? slot.taskId : undefined;
   const [printed = "", remarks] = result ? textOf(result.content).split(REMARKS) : [slot?.output];

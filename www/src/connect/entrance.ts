@@ -6,7 +6,7 @@ import type { Login } from "../storage/formats.ts";
 import { HANDOVER_MS, holdLock } from "../storage/locks.ts";
 import { codeOf, explain, unwrap } from "../workspace/errors.ts";
 import { withSlashes } from "../workspace/paths.ts";
-import { initialLogin, keepLogin, rememberPlace, takeLink } from "./login.ts";
+import { initialLogin, isFamiliar, keepLogin, rememberPlace, takeLink } from "./login.ts";
 import { Session } from "./session.ts";
 
 type Step =
@@ -26,13 +26,17 @@ export class Entrance {
     addEventListener("hashchange", () => takeLink() && location.reload());
     // A reload in a tunnel should not need a tap afterwards.
     addEventListener("online", () => this.unreachable && void this.enter(this.login));
-    if (this.login.token && this.login.target) void this.enter(this.login);
+    if (!this.login.token || !this.login.target) return;
+    if (isFamiliar(this.login)) void this.enter(this.login);
+    else this.step.value = { kind: "form", error: "This link leads to another relay. Connect only if you trust it." };
   }
 
   async enter(login: Login): Promise<void> {
     const samePlace = login.url === this.login.url && login.target === this.login.target;
     this.login = { ...login, ticket: samePlace ? this.login.ticket : undefined };
     keepLogin(this.login);
+    // The ticket takes over a session that an earlier try has left open.
+    if (this.connection?.ticket() !== this.login.ticket) void this.connection?.close();
     this.unreachable = false;
     this.step.value = { kind: "connecting" };
     try {
@@ -68,7 +72,9 @@ export class Entrance {
     } catch (error) {
       if (this.connection !== connection) return;
       this.unreachable = codeOf(error) === "unreachable";
-      this.cancel(explain(error));
+      // Only the folder is wrong, and closing would end the terminals that a reload has kept.
+      if (connection.state.status === "connected") this.step.value = { kind: "form", error: explain(error) };
+      else this.cancel(explain(error));
     }
   }
 

@@ -37,6 +37,11 @@ export function takeLink(): Login | undefined {
   return login;
 }
 
+/** A link could otherwise show anybody's relay under this page's address, and be sent what the user types there. */
+export function isFamiliar({ url, ticket }: Login): boolean {
+  return ticket !== undefined || url === ownRelay() || url === load("localStorage", "last-place", LastPlace)?.url;
+}
+
 export function keepLogin(login: Login): void {
   store("sessionStorage", "login", login);
 }

@@ -4,6 +4,7 @@ import { FileLock, FileX, TriangleAlert } from "lucide-preact";
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { useIde } from "../shell/ide.ts";
 import { Button, Empty, Notice } from "../ui/controls.tsx";
+import { confirm } from "../ui/dialog.tsx";
 import { bytes } from "../ui/format.ts";
 import { baseName, visible } from "../workspace/paths.ts";
 import type { Buffer } from "./buffer.ts";
@@ -70,7 +71,7 @@ function Conflict({ document, buffer }: { document: Document; buffer: Buffer }) 
   const { editors } = useIde();
   const disk = document.conflict.value;
   const comparing = useSignal(false);
-  const other = comparing.value && disk?.kind === "text" ? disk.text : undefined;
+  const other = comparing.value ? document.theirs.value?.text : undefined;
   useEffect(() => {
     buffer.compare(other);
     return () => buffer.compare(undefined);
@@ -83,10 +84,13 @@ function Conflict({ document, buffer }: { document: Document; buffer: Buffer }) 
       </Notice>
     );
   }
-  const useDisk = <Button onClick={() => document.useDisk()}>Use disk's</Button>;
   if (disk?.kind !== "text") {
+    // Other text can be undone, but this ends the buffer.
+    const discard = async () => {
+      if (await confirm("Discard your changes?", "They cannot be brought back.", "Discard")) document.useDisk();
+    };
     return (
-      <Notice tone="warning" actions={useDisk}>
+      <Notice tone="warning" actions={<Button onClick={discard}>Use disk's</Button>}>
         This file is no longer text on disk, so your changes cannot be saved to it.
       </Notice>
     );
@@ -102,7 +106,7 @@ function Conflict({ document, buffer }: { document: Document; buffer: Buffer }) 
         </Button>
       )}
       <Button onClick={() => document.keepMine()}>{comparing.value ? "Done" : "Keep mine"}</Button>
-      {useDisk}
+      <Button onClick={() => document.useDisk()}>Use disk's</Button>
     </>
   );
   return (

@@ -15,7 +15,7 @@ import { baseName } from "../workspace/paths.ts";
 import { coalesce } from "../workspace/timing.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { Buffer, type Place, toText } from "./buffer.ts";
-import { type Contents, type Decoded, decode, encode, readContents, type TextFormat } from "./contents.ts";
+import { type Contents, type Decoded, decode, encode, inTermsOf, readContents, type TextFormat } from "./contents.ts";
 
 /** A draft up to this size is stored on every key. A larger one waits for a pause. */
 const EAGER_DRAFT_CHARS = 256 << 10;
@@ -39,6 +39,11 @@ export class Document {
   readonly base = signal<{ version: Version | null; format: TextFormat; doc?: Text }>();
   /** What is on disk instead of `base`, while the user has not chosen between it and the buffer. */
   readonly conflict = signal<Disk>();
+  /** The text of `conflict`, with line ends as the buffer holds them. */
+  readonly theirs = computed(() => {
+    const [disk, base] = [this.conflict.value, this.base.value];
+    return disk?.kind === "text" && base ? inTermsOf(base.format, disk) : undefined;
+  });
   private readonly saves = signal(0);
   readonly saving = computed(() => this.saves.value > 0);
   readonly buffer = computed(() => (this.showing.value.kind === "editing" ? this.showing.value.buffer : undefined));
@@ -115,8 +120,8 @@ export class Document {
 
   /** Settles a conflict for the buffer: the next save replaces what is on disk. Never a file that is not text. */
   keepMine(): void {
-    const [disk, base] = [this.conflict.value, this.base.value];
-    if (disk?.kind === "text") this.rebase({ version: disk.info, format: disk.format, doc: toText(disk.text) });
+    const [disk, base, theirs] = [this.conflict.value, this.base.value, this.theirs.value];
+    if (disk && theirs) this.rebase({ version: disk.info, format: theirs.format, doc: toText(theirs.text) });
     else if (disk?.kind === "missing" && base) this.rebase({ version: null, format: base.format });
   }
 
@@ -131,6 +136,14 @@ export class Document {
     void this.buffer.value?.name(path);
     if (this.buffer.value) this.storeDraft();
     void this.sync();
+  }
+
+  /** A file has one draft, and another browser tab has replaced or removed it. */
+  draftTaken(removed: boolean): void {
+    this.ownsDraft = false;
+    if (!this.buffer.value || !this.dirty.value) return;
+    if (removed) this.storeDraft();
+    else this.atRisk = true;
   }
 
   /** Drops any unsaved text. */
@@ -194,9 +207,10 @@ export class Document {
     } else if (!buffer || !base || !this.dirty.value) this.show(disk);
     else if (disk.kind !== "text") this.conflict.value = disk;
     else {
-      const doc = toText(disk.text);
+      const { text, format } = inTermsOf(base.format, disk);
+      const doc = toText(text);
       const harmless = sameVersion(base.version, disk.info) || base.doc?.eq(doc) || buffer.doc.eq(doc);
-      if (harmless) this.rebase({ version: disk.info, format: disk.format, doc });
+      if (harmless) this.rebase({ version: disk.info, format, doc });
       else this.conflict.value = disk;
     }
   }

@@ -27,7 +27,9 @@ export class Editors implements Follower {
     private readonly workspace: Workspace,
     private readonly panes: Panes,
   ) {
-    this.drafts = new Drafts(workspace.key);
+    this.drafts = new Drafts(workspace.key, (path, removed) =>
+      this.documents.value.find((document) => document.path === path)?.draftTaken(removed),
+    );
   }
 
   /** Brings back the tabs of last time, and one for each draft. Call it before anything is opened. */
@@ -109,6 +111,9 @@ export class Editors implements Follower {
         await this.save(tab);
       }
       if (answer !== "Discard" && tab.dirty.value) return;
+    } else if (tab?.kind === "file" && tab.conflict.value?.kind === "missing") {
+      const text = "It was deleted on disk, so this may be its last copy.";
+      if (!(await confirm(`Close ${this.workspace.label(tab.path)}?`, text, "Close"))) return;
     }
     if (tab) this.drop(tab);
   }

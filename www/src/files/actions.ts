@@ -10,7 +10,7 @@ import type { Entry } from "./tree.ts";
 const TAKEN = "That name is taken.";
 
 /** Asks for a name below `folder`, which may hold slashes, and gives it to `use` if nothing has it. */
-function withNewPath(
+async function withNewPath(
   { workspace, tree }: Ide,
   folder: string,
   question: { title: string; action: string; original?: string },
@@ -18,6 +18,7 @@ function withNewPath(
 ): Promise<void> {
   const { env } = workspace;
   const { title, action, original = "" } = question;
+  const closed = new AbortController();
   async function submit(typed: string) {
     if (typed === visible(original)) return undefined;
     const name = fromVisible(typed, original);
@@ -26,18 +27,23 @@ function withNewPath(
     }
     const path = join(folder, name);
     return workspace
-      .act(`${action} ${workspace.label(path)}`, async (context) => {
-        if (await unwrap(env.exists(path, context))) return TAKEN;
-        if (name.includes("/")) await unwrap(env.createDir(parentOf(path), { recursive: true }, context));
-        const problem = await use(path, context);
-        // The watcher would say so too, a little later.
-        tree.changed([join(folder, name.split("/")[0] ?? name)]);
-        if (!problem) tree.reveal(path);
-        return problem;
-      })
+      .act(
+        `${action} ${workspace.label(path)}`,
+        async (context) => {
+          if (await unwrap(env.exists(path, context))) return TAKEN;
+          if (name.includes("/")) await unwrap(env.createDir(parentOf(path), { recursive: true }, context));
+          const problem = await use(path, context);
+          // The watcher would say so too, a little later.
+          tree.changed([join(folder, name.split("/")[0] ?? name)]);
+          if (!problem) tree.reveal(path);
+          return problem;
+        },
+        closed.signal,
+      )
       .catch(explainChange);
   }
-  return askName({ title, action, submit, initial: visible(original), hint: `In ${workspace.label(folder)}` });
+  await askName({ title, action, submit, initial: visible(original), hint: `In ${workspace.label(folder)}` });
+  closed.abort();
 }
 
 export async function createFile(ide: Ide, folder: string): Promise<void> {

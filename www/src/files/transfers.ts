@@ -106,6 +106,7 @@ export class Transfers {
       await this.workspace.act(title, (context) => move(transfer, context), abort.signal);
     } catch (error) {
       if (!abort.signal.aborted) toast(`Cannot ${verb.toLowerCase()} ${what}. ${explainChange(error)}`);
+      else if (verb === "Upload") toast("Cancelled. A file that was already sent whole may have been stored.", "info");
       abort.abort();
     }
     this.running.value = this.running.value.filter((other) => other !== transfer);

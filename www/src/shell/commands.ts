@@ -29,10 +29,12 @@ import { createFile } from "../files/actions.ts";
 import { pickFolder } from "../files/folder-picker.tsx";
 import { quickOpen } from "../files/quick-open.tsx";
 import type { Preferences } from "../storage/formats.ts";
+import { hasOtherTabs } from "../storage/locks.ts";
 import { forgetEverything } from "../storage/stored.ts";
 import { dark, preferences, wrap } from "../ui/appearance.ts";
 import { confirm } from "../ui/dialog.tsx";
 import type { MenuItem } from "../ui/menu.tsx";
+import { toast } from "../ui/toast.tsx";
 import type { Ide } from "./ide.ts";
 import { focusPane, showChord } from "./keys.ts";
 import type { View } from "./panes.ts";
@@ -111,6 +113,8 @@ async function disconnect({ workspace }: Ide): Promise<void> {
 }
 
 async function forget({ workspace }: Ide): Promise<void> {
+  // They would keep the databases from being deleted, and store their own state again.
+  if (await hasOtherTabs()) return toast("Close this page's other tabs first.");
   const text = "This disconnects, and deletes unsaved text, conversations, API keys and settings, for every folder.";
   if (!(await confirm("Forget everything?", text, "Forget"))) return;
   await workspace.session.end();

@@ -6,7 +6,16 @@ import { Draft, PREFIX } from "./formats.ts";
 const transact = createStore(`${PREFIX}drafts`, "drafts");
 
 export class Drafts {
-  constructor(private readonly workspace: string) {}
+  private readonly otherTabs: BroadcastChannel;
+
+  /** `onTaken` is told when another tab replaces or removes a draft. */
+  constructor(
+    private readonly workspace: string,
+    onTaken: (path: string, removed: boolean) => void,
+  ) {
+    this.otherTabs = new BroadcastChannel(`${PREFIX}drafts/${workspace}`);
+    this.otherTabs.onmessage = ({ data }: MessageEvent<[string, boolean]>) => onTaken(...data);
+  }
 
   /** By path. */
   all(): Promise<Map<string, Draft>> {
@@ -27,13 +36,14 @@ export class Drafts {
   }
 
   /** `undefined` removes the draft. */
-  put(path: string, draft: Draft | undefined): Promise<void> {
-    return transact("readwrite", (store) => {
+  async put(path: string, draft: Draft | undefined): Promise<void> {
+    await transact("readwrite", (store) => {
       if (draft) store.put(draft, [this.workspace, path]);
       else store.delete([this.workspace, path]);
       // Left alone, the commit would wait for another turn of a page that may be closing.
       store.transaction.commit();
       return promisifyRequest(store.transaction);
     });
+    this.otherTabs.postMessage([path, draft === undefined]);
   }
 }

@@ -20,3 +20,9 @@ export function holdLock(name: string, waitMs?: number): Promise<boolean> {
       .catch((error: Error) => resolve(error.name === "SecurityError"));
   });
 }
+
+/** Whether another tab has a session. Each holds the lock of its ticket. */
+export async function hasOtherTabs(): Promise<boolean> {
+  const { held = [] } = (await navigator.locks?.query()) ?? {};
+  return new Set(held.filter(({ name }) => name?.startsWith(PREFIX)).map(({ clientId }) => clientId)).size > 1;
+}

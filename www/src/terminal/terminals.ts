@@ -61,8 +61,11 @@ export class Terminals {
 
   /** Asks first if a program is running in it. */
   async close(shell: Shell): Promise<void> {
-    const program = await shell.program();
-    const text = `${visible(program ?? "")} is still running in it, and will be ended.`;
+    // In an outage the host cannot be asked.
+    const program = this.workspace.link.value.status === "reconnecting" ? "" : await shell.program();
+    const text = program
+      ? `${visible(program)} is still running in it, and will be ended.`
+      : "Whatever is running in it will be ended.";
     if (program !== undefined && !(await confirm(`Close Terminal ${shell.number}?`, text, "Close"))) return;
     this.drop(shell);
   }
