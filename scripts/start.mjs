@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { delimiter, join } from "node:path";
 import { build, crossBuild } from "./lib/parts.mjs";
 import { RELEASE } from "./lib/paths.mjs";
-import { main, USER_ENV } from "./lib/shell.mjs";
+import { main, supervise, USER_ENV } from "./lib/shell.mjs";
 
 const args = process.argv.slice(2);
 
@@ -28,12 +28,7 @@ async function up() {
     process.stderr.write(chunk);
     lastWords = (lastWords + chunk).slice(-4096);
   });
-  /** @param {NodeJS.Signals} signal */
-  const forward = (signal) => relay.kill(signal);
-  const signals = ["SIGINT", "SIGTERM", "SIGHUP"];
-  for (const signal of signals) process.on(signal, forward);
-  process.exitCode = (await new Promise((resolve) => relay.on("close", resolve))) ?? 1;
-  for (const signal of signals) process.off(signal, forward);
+  process.exitCode = await supervise(relay);
   return process.exitCode === 0 ? undefined : lastWords.match(/npm run build:daemons -- (\w+-\w+)/)?.[1];
 }
 

@@ -76,6 +76,22 @@ export function run(program, args, { cwd = ROOT, env } = {}) {
 }
 
 /**
+ * Passes the signals that would end us on to a child until it ends, and gives its exit code. npm's own signals reach
+ * us only because package.json says `exec`: dash would otherwise stay between us, and die without passing them on.
+ * @param {import("node:child_process").ChildProcess} child
+ * @returns {Promise<number>}
+ */
+export async function supervise(child) {
+  /** @param {NodeJS.Signals} signal */
+  const forward = (signal) => child.kill(signal);
+  const signals = ["SIGINT", "SIGTERM", "SIGHUP"];
+  for (const signal of signals) process.on(signal, forward);
+  const code = await new Promise((resolve) => child.on("close", resolve));
+  for (const signal of signals) process.off(signal, forward);
+  return code ?? 1;
+}
+
+/**
  * What a program prints, or undefined if it is missing or fails.
  * @param {string} program
  * @param {string[]} args

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { launchChromium, ROOT, RUST_HOMES, start, startSshd, tempDir } from "../support/index.mjs";
+import { launchChromium, ROOT, RUST_HOMES, start, startSshd, tempDir, waitFor } from "../support/index.mjs";
 
 const browser = await launchChromium();
 after(() => browser.close());
@@ -23,7 +23,7 @@ async function checkStart(t, { home, folder, args }) {
 
   npm.signal("SIGTERM");
   // Its output closes only once the relay, which shares it, has ended too.
-  await npm.exited;
+  await waitFor(() => !npm.running, "the relay to end with npm");
   assert.equal(npm.stdout, `${link}\n`);
 }
 

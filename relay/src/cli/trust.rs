@@ -3,7 +3,7 @@
 //! A key is accepted because it has a fingerprint from the command line, or because the user says so. Jump hosts
 //! come first, one at a time, since nothing behind one can be seen until it is trusted.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Read, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 use pi_env_host::{HostKeyScan, Hosts, Standing, Target};
@@ -20,27 +20,33 @@ pub async fn run(hosts: &Hosts, target: &Target, fingerprints: &[String], forget
     // Checked first, so that a typing error does not cost the stored key.
     let fingerprints = normalised(fingerprints)?;
     if forget {
-        hosts.forget_host_key(target).await?;
-        eprintln!("Forgot the stored host key on the way to target {:?}.", target.name());
+        forget_key(hosts, target).await?;
         if fingerprints.is_empty() {
             return Ok(());
         }
     }
-    if let Outcome::AlreadyTrusted(scan) = walk(hosts, target, &fingerprints).await? {
+    if let Outcome::AlreadyTrusted(scan) = walk(hosts, target, &fingerprints, print).await? {
         print(&format!("Already trusted: {} has the host key {}", scan.owner(target), scan.fingerprints.join(", ")))?;
     }
     Ok(())
 }
 
-/// As [`run`], but silent about a target that is local or trusted.
-pub async fn ask_if_unknown(hosts: &Hosts, target: &Target, fingerprints: &[String]) -> Result<()> {
-    if target.is_local() {
-        return Ok(());
+/// As [`run`], but silent about a target that is trusted, and on stderr, since the stdout of `up` is its link alone.
+pub async fn ask_if_unknown(hosts: &Hosts, target: &Target, fingerprints: &[String], forget: bool) -> Result<()> {
+    let fingerprints = normalised(fingerprints)?;
+    if forget {
+        forget_key(hosts, target).await?;
     }
-    match walk(hosts, target, &normalised(fingerprints)?).await? {
+    match walk(hosts, target, &fingerprints, |line| Ok(writeln!(io::stderr(), "{line}")?)).await? {
         Outcome::JumpHostsOnly => bail!("give one --fingerprint for each jump host, and one for the host itself"),
         Outcome::Accepted | Outcome::AlreadyTrusted(_) => Ok(()),
     }
+}
+
+async fn forget_key(hosts: &Hosts, target: &Target) -> Result<()> {
+    hosts.forget_host_key(target).await?;
+    eprintln!("Forgot the stored host key on the way to target {:?}.", target.name());
+    Ok(())
 }
 
 enum Outcome {
@@ -50,7 +56,7 @@ enum Outcome {
     JumpHostsOnly,
 }
 
-async fn walk(hosts: &Hosts, target: &Target, fingerprints: &[String]) -> Result<Outcome> {
+async fn walk(hosts: &Hosts, target: &Target, fingerprints: &[String], say: fn(&str) -> Result<()>) -> Result<Outcome> {
     let mut unused = fingerprints.to_vec();
     let mut accepted = Vec::new();
     loop {
@@ -64,7 +70,7 @@ async fn walk(hosts: &Hosts, target: &Target, fingerprints: &[String]) -> Result
         } else if let Some(key) = hosts.find_host_key(target, &scan, fingerprints).await? {
             key
         } else if unused.is_empty() && scan.standing == Standing::Unknown {
-            print(&format!("Not trusted yet: {owner} shows {shown}; compare that, and run this again with it"))?;
+            say(&format!("Not trusted yet: {owner} shows {shown}; compare that, and run this again with it"))?;
             return Ok(Outcome::JumpHostsOnly);
         } else if unused.is_empty() {
             scan
@@ -75,7 +81,7 @@ async fn walk(hosts: &Hosts, target: &Target, fingerprints: &[String]) -> Result
             return Ok(Outcome::AlreadyTrusted(key));
         }
         hosts.accept_host_key(target, &key.lines).await?;
-        print(&format!("Trusted: {owner} has the host key {}", key.fingerprints.join(", ")))?;
+        say(&format!("Trusted: {owner} has the host key {}", key.fingerprints.join(", ")))?;
         if key.jump_host().is_none() {
             return Ok(Outcome::Accepted);
         }

@@ -34,11 +34,7 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     // The browser keeps the IDE's settings by origin, so the same port is worth trying first.
     let listener = args.port.map_or_else(|| bind(config.listen.port()).or_else(|_| bind(0)), bind)?;
     if !target.is_local() {
-        let hosts = open_hosts(&config)?;
-        if args.forget {
-            trust::run(&hosts, &target, &args.fingerprint, true).await?;
-        }
-        trust::ask_if_unknown(&hosts, &target, &args.fingerprint).await?;
+        trust::ask_if_unknown(&open_hosts(&config)?, &target, &args.fingerprint, args.forget).await?;
     }
     doctor::prepare(&relay.hosts, &target).await?;
 
