@@ -35,8 +35,16 @@ test("each built-in provider offers its models, and needs a key", async (t) => {
   const [provider, model] = ["Provider", "Model"].map((label) => ide.page.getByLabel(label, { exact: true }));
   await ide.pane("Agent");
   await ide.press("Set a model");
-  for (const name of (await provider.getByRole("option").allTextContents()).slice(0, -1)) {
-    await provider.selectOption(name);
+  await model.selectOption({ index: 1 });
+  for (const name of (await provider.getByRole("option").allTextContents()).slice(1, -1)) {
+    // Read as soon as the form has redrawn, which is before the new provider's list can have come.
+    const offered = await provider.evaluate(async (select, label) => {
+      select.value = [...select.options].find((option) => option.text === label).value;
+      select.dispatchEvent(new Event("change", { bubbles: true }));
+      await Promise.resolve();
+      return [...select.form.querySelectorAll("select")[1].options].map((option) => option.text);
+    }, name);
+    assert.deepEqual(offered, ["Choose a model"]);
     await model.selectOption({ index: 1 });
   }
   const chosen = await model.inputValue();

@@ -1,6 +1,6 @@
 /** Chooses the provider, the model and the key. */
-import { useSignal, useSignalEffect } from "@preact/signals";
-import { useEffect } from "preact/hooks";
+import { effect, useComputed, useSignal } from "@preact/signals";
+import { useEffect, useLayoutEffect } from "preact/hooks";
 import { Button, Checkbox, Field, Notice } from "../ui/controls.tsx";
 import { PROVIDERS } from "./providers.ts";
 import { keyOf, OWN_SERVER, setKey, settings } from "./settings.ts";
@@ -14,18 +14,23 @@ export function SettingsForm({ onSaved, onCancel }: { onSaved(): void; onCancel(
   const approve = useSignal(before.approve);
   const key = useSignal("");
   const remember = useSignal(false);
-  const catalog = useSignal<{ id: string; name: string }[] | "failed">([]);
+  const catalogs = useSignal<Record<string, { id: string; name: string }[] | "failed">>({});
+  const catalog = catalogs.value[provider.value] ?? [];
   const own = provider.value === OWN_SERVER;
-  const owner = () => ({ provider: provider.value, baseUrl: baseUrl.value.trim() });
+  const owner = useComputed(() => ({ provider: provider.value, baseUrl: baseUrl.value.trim() }));
 
-  useSignalEffect(() => {
-    const kept = keyOf(owner());
-    key.value = kept.key;
-    remember.value = kept.remembered;
-  });
+  // Not useSignalEffect, which waits a frame: one server's key could be saved for the next.
+  useLayoutEffect(
+    () =>
+      effect(() => {
+        const kept = keyOf(owner.value);
+        key.value = kept.key;
+        remember.value = kept.remembered;
+      }),
+    [owner, key, remember],
+  );
   useEffect(() => {
     const chosen = provider.value;
-    catalog.value = [];
     void PROVIDERS[chosen]
       ?.load()
       .then(
@@ -33,14 +38,14 @@ export function SettingsForm({ onSaved, onCancel }: { onSaved(): void; onCancel(
         () => "failed" as const,
       )
       .then((models) => {
-        if (provider.value === chosen) catalog.value = models;
+        catalogs.value = { ...catalogs.value, [chosen]: models };
       });
-  }, [provider.value, catalog]);
+  }, [provider.value, catalogs]);
 
   function save(event: Event) {
     event.preventDefault();
     const chosen = {
-      ...owner(),
+      ...owner.value,
       model: model.value.trim(),
       contextTokens: Number(contextTokens.value),
       approve: approve.value,
@@ -84,13 +89,13 @@ export function SettingsForm({ onSaved, onCancel }: { onSaved(): void; onCancel(
             pattern="[1-9]\d{2,8}"
           />
         </>
-      ) : catalog.value === "failed" ? (
+      ) : catalog === "failed" ? (
         <Notice tone="error">Its list of models did not load. Reload the page once you are online.</Notice>
       ) : (
         <Select
           label="Model"
           value={model.value}
-          options={[{ id: "", name: "Choose a model" }, ...catalog.value]}
+          options={[{ id: "", name: "Choose a model" }, ...catalog]}
           onChange={(id) => {
             model.value = id;
           }}

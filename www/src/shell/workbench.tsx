@@ -1,7 +1,7 @@
 /** Lays out the panes. One that has been shown stays mounted, so hiding it loses nothing. */
 import { ChartNoAxesGantt, Plus, SquareTerminal } from "lucide-preact";
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { CallsView } from "../calls/calls-view.tsx";
 import type { Session } from "../connect/session.ts";
 import { EditorPane } from "../editor/editor-pane.tsx";
@@ -27,7 +27,7 @@ const AgentPane = lazy(async () => (await import("../agent/agent-pane.tsx")).Age
 export function Workbench({ session }: { session: Session }) {
   const [ide, setIde] = useState<Ide>();
   useEffect(() => void createIde(session).then(setIde), [session]);
-  useEffect(() => ide && listenForKeys(() => commandsOf(ide), ide.panes), [ide]);
+  useLayoutEffect(() => ide && listenForKeys(() => commandsOf(ide), ide.panes), [ide]);
   // Now, while the link is known to work.
   useEffect(TerminalView.preload, []);
   if (!ide) return <Empty title="Loading…" />;
