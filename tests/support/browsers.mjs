@@ -49,7 +49,9 @@ export function launchFirefox(url) {
 /** Opens `url` in a Chromium that nothing drives. Playwright has it copy every WebSocket message to DevTools. */
 export function launchPlainChromium(url) {
   const profile = tempDir("chromium");
-  const args = [...CHROMIUM_ARGS, "--headless", "--no-sandbox", `--user-data-dir=${profile}`, url];
+  // Chromium refuses to start its sandbox as root.
+  const sandbox = process.getuid() === 0 ? ["--no-sandbox"] : [];
+  const args = [...CHROMIUM_ARGS, "--headless", ...sandbox, `--user-data-dir=${profile}`, url];
   const chromium = start(chromiumProgram(), args, { env: browserHome(profile) });
   return { close: () => chromium.stop() };
 }
