@@ -1,15 +1,14 @@
 //! The state folder: its version, its permissions, and files that other processes may read at any moment.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use tempfile::NamedTempFile;
+use pi_env_host::state::{PRIVATE, create_dir, draft, replace};
 
 const STATE_VERSION: &str = "1";
-const PRIVATE: u32 = 0o700;
 
 /// A folder that exists and is of this release's version. Several relays and commands may use it at once.
 #[derive(Clone, Debug)]
@@ -78,7 +77,8 @@ impl StateDir {
         if let Some(text) = self.read(name)? {
             return Ok(text);
         }
-        match self.draft(name, &text())?.persist_noclobber(self.0.join(name)) {
+        let path = self.0.join(name);
+        match draft(&path, format!("{}\n", text()).as_bytes())?.persist_noclobber(&path) {
             Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
             _ => self.read(name)?.ok_or_else(|| io::ErrorKind::NotFound.into()),
         }
@@ -86,8 +86,7 @@ impl StateDir {
 
     /// Replaces a file in one step.
     pub fn replace(&self, name: &str, text: &str) -> io::Result<()> {
-        self.draft(name, text)?.persist(self.0.join(name))?;
-        Ok(())
+        replace(&self.0.join(name), format!("{text}\n").as_bytes())
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {
@@ -96,18 +95,4 @@ impl StateDir {
             _ => Err(error),
         })
     }
-
-    fn draft(&self, name: &str, text: &str) -> io::Result<NamedTempFile> {
-        let path = self.0.join(name);
-        let folder = path.parent().unwrap_or(&self.0);
-        create_dir(folder)?;
-        let mut file = NamedTempFile::new_in(folder)?;
-        writeln!(file, "{text}")?;
-        file.as_file().sync_all()?;
-        Ok(file)
-    }
-}
-
-fn create_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(PRIVATE).create(path)
 }

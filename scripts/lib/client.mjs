@@ -1,9 +1,8 @@
 // The npm package: Rust to wasm, wasm to glue, and TypeScript to dist/.
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { ROOT, TARGET } from "./paths.mjs";
+import { CARGO_HOME, ROOT, TARGET } from "./paths.mjs";
 import { run, Stop } from "./shell.mjs";
 import { whenChanged } from "./stamps.mjs";
 import { ensurePackages, ensureTools } from "./tools.mjs";
@@ -16,6 +15,7 @@ const WASM_TARGET = "wasm32-unknown-unknown";
 /** Tuned for the size after gzip, which gains when like functions stay separate and stand side by side. */
 const SHRINKING = [
   "-Oz",
+  // A second round shrinks what the first has uncovered.
   "-Oz",
   "--zero-filled-memory",
   "--skip-pass=local-cse",
@@ -29,7 +29,7 @@ const SHRINKING = [
 
 /** Panic messages would otherwise ship the folders where this machine keeps its crates. */
 function pathRemapping() {
-  const sources = join(process.env.CARGO_HOME ?? join(homedir(), ".cargo"), "registry/src");
+  const sources = join(CARGO_HOME, "registry/src");
   const registries = existsSync(sources) ? readdirSync(sources) : [];
   const flags = registries.map((registry) => `--remap-path-prefix=${join(sources, registry)}=`);
   return ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(flags)}`];

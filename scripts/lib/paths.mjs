@@ -1,3 +1,4 @@
+import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -6,3 +7,4 @@ export const ROOT = resolve(fileURLToPath(import.meta.url), "../../..");
 export const TOOLS = resolve(ROOT, ".tools");
 export const TARGET = resolve(ROOT, process.env.CARGO_TARGET_DIR || "target");
 export const RELEASE = resolve(TARGET, "release");
+export const CARGO_HOME = process.env.CARGO_HOME ?? resolve(homedir(), ".cargo");

@@ -1,9 +1,8 @@
 // Running programs from the checkout's root, with our own tools on PATH.
 import { spawn, spawnSync } from "node:child_process";
 import { accessSync, constants } from "node:fs";
-import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
-import { ROOT, TOOLS } from "./paths.mjs";
+import { CARGO_HOME, ROOT, TOOLS } from "./paths.mjs";
 
 /** The environment as the user gave it, for programs that are theirs and not the build's. */
 export const USER_ENV = { ...process.env };
@@ -13,7 +12,7 @@ process.env.PATH = [
   join(TOOLS, "bin"),
   join(ROOT, "node_modules/.bin"),
   process.env.PATH,
-  join(process.env.CARGO_HOME ?? join(homedir(), ".cargo"), "bin"),
+  join(CARGO_HOME, "bin"),
   "/usr/sbin",
   "/sbin",
 ].join(delimiter);

@@ -26,6 +26,9 @@ pub const PING_INTERVAL_MS: u64 = 5_000;
 /// How long a side of the daemon's wire may stay silent before the other gives up.
 pub const SILENCE_LIMIT_MS: u64 = 30_000;
 
+/// What a shell reports for SIGKILL.
+pub const KILLED_EXIT_CODE: u32 = 137;
+
 /// The line that a daemon writes before its first frame.
 pub fn sync_line(token: &str) -> String {
     format!("PI-ENV {token}\n")

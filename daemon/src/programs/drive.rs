@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use pi_env_protocol::KILLED_EXIT_CODE;
 use pi_env_protocol::event::OutputStream;
 
 use super::control::{Control, Kind, Stop};
@@ -18,8 +19,6 @@ const QUIET: Duration = Duration::from_millis(100);
 const KILLED_BYTES: u64 = 1024 * 1024;
 const KILLED_DRAIN: Duration = Duration::from_millis(250);
 const KILLED_PATIENCE: Duration = Duration::from_secs(2);
-/// What a shell reports for SIGKILL.
-const KILLED_EXIT_CODE: u32 = 137;
 
 /// Where a program's output goes.
 pub trait Sink {

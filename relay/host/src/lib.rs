@@ -13,7 +13,7 @@ mod launch;
 mod platform;
 mod process;
 mod ssh;
-mod state;
+pub mod state;
 mod sys;
 mod target;
 
@@ -26,7 +26,7 @@ pub use daemon::Daemon;
 pub use diagnosis::{Code, Diagnosis, Step};
 pub use keys::{HostKeyScan, Standing};
 pub use process::Process;
-pub use target::{Target, TargetSettings};
+pub use target::{Target, TargetSettings, config_path};
 
 /// What a launch reports while it runs.
 #[derive(Clone, Debug, PartialEq, Eq)]

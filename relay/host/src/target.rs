@@ -179,14 +179,19 @@ fn alias_for(name: &str) -> String {
     })
 }
 
+/// A path as a config gives it: `~` is the home folder, and a relative path starts at `base`.
+pub fn config_path(path: &Path, base: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    }
+}
+
 fn resolve(setting: &str, path: &Path, base: &Path) -> Result<PathBuf, String> {
     if path.as_os_str().is_empty() {
         return Err(format!("{setting} is empty; give a path or remove it"));
     }
-    let path = match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => base.join(path),
-    };
+    let path = config_path(path, base);
     let path = std::path::absolute(&path).map_err(|error| format!("{setting} {path:?}: {error}"))?;
     if setting != "daemon" {
         crate::ssh::check_path(&path).map_err(|cause| format!("{setting} {cause}"))?;

@@ -32,8 +32,7 @@ impl PublicKey {
         let pem = read_pem(path)?;
         let key = |key, algorithms| Self { key, algorithms };
         let bytes = pem.as_bytes();
-        let size = SubjectPublicKeyInfoDer::from_pem_slice(bytes);
-        if size.is_ok_and(|der| UNUSABLE_KEY_BYTES.contains(&der.len())) {
+        if SubjectPublicKeyInfoDer::from_pem_slice(bytes).is_ok_and(|der| UNUSABLE_KEY_BYTES.contains(&der.len())) {
             return Err(format!("{path:?} is of a size that cannot be used; take P-256, P-384, or RSA of 2048 bits"));
         }
         DecodingKey::from_ed_pem(bytes)

@@ -61,10 +61,7 @@ impl Source {
 
     /// `~` is the home folder, and a relative path starts beside the config.
     pub fn resolve(&self, path: &Path) -> PathBuf {
-        match (path.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.folder.join(path),
-        }
+        pi_env_host::config_path(path, &self.folder)
     }
 
     /// Read apart from the rest, whose keys a later version may have changed.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pi_env_protocol::reply::Exited;
 use pi_env_protocol::request::{Exec, Request, Spill, Window};
-use pi_env_protocol::{Frame, RequestId, code as wire_code, feature};
+use pi_env_protocol::{Frame, KILLED_EXIT_CODE, RequestId, code as wire_code, feature};
 
 use super::output::{Credit, PIPE_CREDIT_BYTES, follow, rank};
 use super::{Listener, Place, clamped};
@@ -18,8 +18,6 @@ use crate::{Call, CallId, Failure, Outcome};
 
 /// The most that a JavaScript timer takes.
 const MAX_TIMEOUT_MS: f64 = 2_147_483_647.0;
-/// What a shell reports for SIGKILL.
-const KILLED_EXIT_CODE: u32 = 137;
 /// Keeps output that nobody reads off the link.
 const SHUT_WINDOW: Window = Window { max_bytes: 0, max_lines: 0, min_interval_ms: 60_000, bytes_per_second: 1 };
 
