@@ -50,7 +50,7 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 22
-      - run: cargo test -p pi-env --locked
+      - run: cargo test -p pi-env -p pi-env-common --locked
       - name: The daemon as a Mac builds it
         run: npm run build:daemons -- ${{ matrix.platform }} && npm test -- own-host
       - uses: actions/download-artifact@v5

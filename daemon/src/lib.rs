@@ -2,11 +2,10 @@
 //!
 //! `serve` reads frames on one thread, which never blocks on anything else. `dispatch` hands each request to the
 //! worker `pool` (`files`) or to a thread of its own (`programs`, `watch`), along with the `Responder` that ends it.
-//! One more thread writes what they put in the `outbox`. Only `sys` knows the operating system.
+//! One more thread writes what they put in the `outbox`. Only `sys`, in `common/`, knows the operating system.
 
 mod command_line;
 mod dispatch;
-mod failure;
 mod files;
 mod hello;
 mod outbox;
@@ -14,13 +13,11 @@ mod pool;
 mod programs;
 mod serve;
 mod session;
-mod sys;
-mod temporary;
-mod threads;
 mod watch;
 
 pub use command_line::main;
-pub use programs::{Delivery, OutputWindow, TextDecoder};
+pub use pi_env_common::output::{Delivery, OutputWindow, TextDecoder};
+use pi_env_common::{failure, sys, temporary, threads};
 
 /// The release, as `--version` and `hello` give it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

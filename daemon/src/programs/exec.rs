@@ -4,16 +4,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use pi_env_common::output::{Delivery, OutputWindow, SpillFile, TextDecoder};
 use pi_env_protocol::event::{Event, EventKind, OutputStream};
 use pi_env_protocol::reply::Exited;
 use pi_env_protocol::request::Exec;
 use pi_env_protocol::{WireError, code};
 
 use super::control::{Control, Stop};
-use super::decode::TextDecoder;
 use super::drive::{Sink, drive};
-use super::spill::SpillFile;
-use super::window::{Delivery, OutputWindow};
 use crate::failure::{Outcome, aborted, invalid};
 use crate::outbox::{Callback, Queue};
 use crate::session::Responder;

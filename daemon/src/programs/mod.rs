@@ -4,12 +4,9 @@
 //! goes to a `Sink`: decoded, windowed and spilled in `exec`, or as it is in `raw`.
 
 mod control;
-mod decode;
 mod drive;
 mod exec;
 mod raw;
-mod spill;
-mod window;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,8 +16,6 @@ use pi_env_protocol::request::{Exec, Process, Pty};
 use pi_env_protocol::{RequestId, WireError, code};
 
 pub use self::control::{Control, Kind, Stop};
-pub use self::decode::TextDecoder;
-pub use self::window::{Delivery, OutputWindow};
 use crate::failure::{self, Outcome, invalid, quoted};
 use crate::session::{Live, Responder, Session};
 use crate::sys::{self, Launch, Pipes, TerminalSize};

@@ -138,7 +138,6 @@ pub struct Interest {
 
 /// What a [`Subscription`] reports.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(windows, expect(dead_code, reason = "watchers poll there"))]
 pub enum Notice<'a> {
     /// This entry of the directory was made, written, changed, moved or removed.
     Entry(&'a OsStr),
