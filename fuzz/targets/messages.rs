@@ -27,7 +27,7 @@ fuzz_target!(|json: &[u8]| {
             let written = serde_json::to_value(&request).unwrap();
             assert_eq!(written["op"], plain["op"]);
             let again = Request::parse(written.to_string().as_bytes()).unwrap();
-            assert_eq!(again.access(), request.access());
+            assert_eq!(again.meaning(), request.meaning());
         }
         Err(error) => assert!(error.code == "EINVAL" && error.message.len() < 1000),
     }

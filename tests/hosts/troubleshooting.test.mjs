@@ -18,7 +18,7 @@ test("the troubleshooting page lists exactly the codes in the source", () => {
   const scripts = readdirSync(join(ROOT, "client-wasm/js")).filter((name) => name.endsWith(".ts"));
   const raised = [
     ...all(read("relay/host/src/diagnosis.rs"), /= "(\w+)" at /g),
-    ...["relay/src/refusal.rs", "relay/link/src/control.rs"].flatMap(constants),
+    ...["relay/session/src/refusal.rs", "relay/link/src/control.rs"].flatMap(constants),
     ...["client-wasm/core/src/failure.rs", "daemon/protocol/src/error.rs"].flatMap(constants),
     ...scripts.flatMap((name) => all(read(`client-wasm/js/${name}`), /\bcode: "(\w+)",\s+message\b/g)),
   ];

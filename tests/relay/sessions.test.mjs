@@ -1,4 +1,4 @@
-// The session's rules are tested on a virtual clock in relay/src/session/tests. These meet real sockets and daemons.
+// The session's rules are tested on a virtual clock in relay/session/src/tests. These meet real sockets and daemons.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";

@@ -38,7 +38,7 @@ impl Call {
             cost.bytes_sent += size as u64;
             cost
         });
-        Ok(self.exchange(id, Role::of(request), Undo::of(request), inbox))
+        Ok(self.exchange(id, request.meaning().role, request.meaning().undo, inbox))
     }
 
     /// Takes the frames of a terminal that an earlier connection opened.
@@ -61,7 +61,7 @@ impl Call {
 
     /// One request without a payload, and its result.
     pub(crate) async fn request(&self, request: Request, load: Load) -> Outcome<Frame> {
-        let role = Role::of(&request);
+        let role = request.meaning().role;
         self.check_abort()?;
         self.ready(role).await?;
         self.check_abort()?;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use pi_env_link::Millis;
-use pi_env_protocol::request::{Access, Request};
+pub use pi_env_protocol::request::{Role, Undo};
 use pi_env_protocol::{Frame, RequestId};
 
 use crate::CallId;
@@ -15,55 +15,6 @@ use crate::table::Table;
 /// How long a mutation that nobody waits for may hold up later ones, once the relay has it. One that takes longer is
 /// stuck, as on a FIFO, and must not stop all work.
 const STRAY_LIMIT_MS: Millis = 10_000.0;
-
-/// What a request can do to files, and how long it lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Read,
-    /// Changes files, as a command may.
-    Mutation,
-    /// Runs until it is stopped.
-    Program,
-    /// Drives a program.
-    Input,
-    Watch,
-}
-
-impl Role {
-    pub fn of(request: &Request) -> Self {
-        use Request::*;
-        match request {
-            Watch(_) => Self::Watch,
-            Pty(_) | Process(_) => Self::Program,
-            Credit { .. } | PtyForeground { .. } | ListTerminals => Self::Read,
-            Exec(_) => Self::Mutation,
-            _ => match request.access() {
-                Some(Access::Write) => Self::Mutation,
-                Some(Access::Exec) => Self::Input,
-                _ => Self::Read,
-            },
-        }
-    }
-}
-
-/// What has to follow when a request's caller leaves before its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Undo {
-    Nothing,
-    Cancel,
-    CloseHandle,
-}
-
-impl Undo {
-    pub fn of(request: &Request) -> Self {
-        use Request::*;
-        match request {
-            Exec(_) | Pty(_) | Process(_) | Watch(_) | ScanLines(_) | ListFiles(_) => Self::Cancel,
-            Open(_) | Opendir { .. } | Write(_) | Save(_) => Self::CloseHandle,
-            _ => Self::Nothing,
-        }
-    }
-}
 
 /// A request's frames, until its caller takes them. They outlive the session, so nothing that arrived is lost.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use pi_env_link::control::{HostKeys, Opened};
 use pi_env_link::{FIRST_RELAY_REQUEST_ID, Millis};
 use pi_env_protocol::reply::{Hello, Written};
-use pi_env_protocol::request::{Handle, Request};
+use pi_env_protocol::request::{Handle, Meaning, Request};
 use pi_env_protocol::{Frame, FrameType, MAX_FRAME_BYTES, PROTOCOL_VERSION, RequestId};
 
 use crate::link::{Event, Link};
@@ -98,7 +98,7 @@ impl State {
         inbox: Option<Rc<RefCell<Inbox>>>,
     ) -> Outcome<(RequestId, usize)> {
         let Session { requests, scheduler, snapshots, next_id, .. } = &mut self.session;
-        let (id, role) = (RequestId(*next_id), Role::of(request));
+        let (id, Meaning { role, undo, .. }) = (RequestId(*next_id), request.meaning());
         let json = json::write(request, MAX_FRAME_BYTES);
         let frame =
             json.and_then(|json| Frame::from_parts(FrameType::Request, id, &json, payload).ok()).ok_or_else(|| {
@@ -111,9 +111,7 @@ impl State {
         let size = frame.as_bytes().len();
         self.link.write(frame);
         let (departure, end_offset) = (Some(scheduler.depart(self.now, id, load)), self.link.stream().written());
-        requests
-            .pending
-            .insert(id.0, Pending { role, undo: Undo::of(request), inbox, departure, end_offset, env: None });
+        requests.pending.insert(id.0, Pending { role, undo, inbox, departure, end_offset, env: None });
         Ok((id, size))
     }
 

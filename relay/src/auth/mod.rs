@@ -3,17 +3,17 @@
 //! Keys and revocations are read from the state folder at each check, so a running relay sees what commands store.
 
 mod attempts;
-mod grants;
 mod keys;
 mod revocations;
 mod token;
 
 use std::time::{Duration, SystemTime};
 
+pub use pi_env_session::{Grant, Grants, Pass};
+
 pub use self::attempts::FailedAttempts;
-pub use self::grants::{Grant, Grants};
 pub use self::keys::PublicKey;
-pub use self::token::{Authority, MAX_SUBJECT_BYTES, Pass};
+pub use self::token::{Authority, MAX_SUBJECT_BYTES};
 
 /// The time since 1970, which is what tokens count in.
 pub fn unix_time() -> Duration {

@@ -10,7 +10,7 @@ use pi_env_host::Code;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Grants, PublicKey, keys, revocations, unix_time};
+use super::{Grants, Pass, PublicKey, keys, revocations, unix_time};
 use crate::config::Config;
 use crate::refusal::{Refusal, code};
 use crate::state::StateDir;
@@ -21,25 +21,6 @@ const TOKEN_VERSION: u32 = 1;
 const EXPIRY_LEEWAY_SECONDS: u64 = 2;
 /// A token from further in the future would outlive a revocation by as much.
 const ISSUE_LEEWAY_SECONDS: f64 = 30.0;
-
-/// What a good token says.
-#[derive(Clone, Debug)]
-pub struct Pass {
-    pub subject: String,
-    pub grants: Grants,
-    /// Seconds since 1970; never in the future.
-    pub issued_at: u64,
-    /// From the moment of the check.
-    pub valid_for: Duration,
-}
-
-impl Pass {
-    /// For a renewal.
-    pub fn of_subject(self, subject: &str) -> Result<Self, Refusal> {
-        let message = "the renewed token is for another subject; open a new connection for another user";
-        Some(self).filter(|pass| pass.subject == subject).ok_or_else(|| Refusal::new(code::FORBIDDEN, message))
-    }
-}
 
 #[derive(Deserialize)]
 struct Claims {

@@ -118,8 +118,17 @@ pub struct Limits {
     pub replay_per_terminal: usize,
 }
 
+impl Limits {
+    /// The limits that each session enforces by itself.
+    pub fn of_session(&self) -> pi_env_session::Limits {
+        let Self { buffer_per_session, requests_per_session, kept_terminals, replay_per_terminal, .. } = *self;
+        pi_env_session::Limits { buffer_per_session, requests_per_session, kept_terminals, replay_per_terminal }
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
+        let session = pi_env_session::Limits::default();
         Self {
             opening_time: Duration::from_secs(20),
             opening_size: 32 * KIB,
@@ -131,11 +140,11 @@ impl Default for Limits {
             logins_per_target: 8,
             login_queue: 1024,
             login_wait: Duration::from_secs(120),
-            buffer_per_session: 16 * MIB,
+            buffer_per_session: session.buffer_per_session,
             buffer_total: 1024 * MIB,
-            requests_per_session: 100_000,
-            kept_terminals: 64,
-            replay_per_terminal: 256 * KIB,
+            requests_per_session: session.requests_per_session,
+            kept_terminals: session.kept_terminals,
+            replay_per_terminal: session.replay_per_terminal,
         }
     }
 }

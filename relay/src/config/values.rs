@@ -47,7 +47,7 @@ pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
 }
 
 pub fn buffer_size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
-    size_from(input, ByteSize::b(crate::session::SMALLEST_BUFFER_BYTES as u64))
+    size_from(input, ByteSize::b(pi_env_session::SMALLEST_BUFFER_BYTES as u64))
 }
 
 fn size_from<'de, D: Deserializer<'de>>(input: D, least: ByteSize) -> Result<usize, D::Error> {

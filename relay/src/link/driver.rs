@@ -10,6 +10,7 @@ use bytes::Bytes;
 use pi_env_host::Target;
 use pi_env_link::Millis;
 use pi_env_link::control::Open;
+use pi_env_session::{Arrival, Hangup, Session};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, Sleep};
@@ -23,7 +24,6 @@ use super::socket::{Socket, SocketError};
 use crate::auth::Pass;
 use crate::refusal::Refusal;
 use crate::relay::Relay;
-use crate::session::{Arrival, Hangup, Session};
 use crate::telemetry::{Empty, mark_failed, traced};
 
 const QUEUED_LOGS: usize = 64;
@@ -86,7 +86,7 @@ pub fn spawn(registration: Registration, target: Target, caller: Caller, command
     let config = relay.config();
     let (log_sender, logs) = mpsc::channel(QUEUED_LOGS);
     let driver = Driver {
-        session: Session::new(0.0, &caller.open, &caller.pass, config.limits, config.grace),
+        session: Session::new(0.0, &caller.open, &caller.pass, config.limits.of_session(), config.grace),
         report: Report::start(registration, caller.pass.grants, caller.socket.peer),
         origin: Instant::now(),
         buffer_total: config.limits.buffer_total,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use pi_env_link::control::{HostKeyAction, HostKeys, RelayControl};
 use tracing::info;
 
+use super::launch::refusal_for;
 use super::opening::note_refusal;
 use super::registry::find_target;
 use super::socket::Socket;
@@ -49,15 +50,15 @@ async fn act(relay: &Relay, pass: &Pass, name: &str, action: HostKeyAction) -> R
     let _turn = relay.logins.wait_for_turn(target, &config.limits).await?;
     match action {
         HostKeyAction::Scan => {
-            let scan = relay.hosts.scan_host_key(target).await?;
+            let scan = relay.hosts.scan_host_key(target).await.map_err(refusal_for)?;
             return Ok(HostKeys { lines: scan.lines, fingerprints: scan.fingerprints });
         }
         HostKeyAction::Accept(lines) => {
-            relay.hosts.accept_host_key(target, &lines).await?;
+            relay.hosts.accept_host_key(target, &lines).await.map_err(refusal_for)?;
             info!(subject = pass.subject, target = name, "host key accepted");
         }
         HostKeyAction::Forget => {
-            relay.hosts.forget_host_key(target).await?;
+            relay.hosts.forget_host_key(target).await.map_err(refusal_for)?;
             info!(subject = pass.subject, target = name, "host key forgotten");
         }
     }

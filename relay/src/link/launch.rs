@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pi_env_host::{Code, Daemon, Progress, Target};
+use pi_env_host::{Code, Daemon, Diagnosis, Progress, Target};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tracing::warn;
@@ -43,14 +43,20 @@ pub async fn launch(
         }
     };
     let began = Instant::now();
-    let mut daemon = relay.hosts.launch(&target, report).await.inspect_err(|diagnosis| {
+    let mut daemon = relay.hosts.launch(&target, report).await.map_err(|diagnosis| {
         warn!(target = target.name(), code = diagnosis.code.as_str(), cause = diagnosis.message, "no daemon");
+        refusal_for(diagnosis)
     })?;
     relay.metrics.launch_seconds.with_label_values(&[target.name()]).observe(began.elapsed().as_secs_f64());
     let hello = RawValue::from_string(std::mem::take(&mut daemon.hello)).map_err(|error| {
         Refusal::new(Code::DaemonFailed.as_str(), format!("the daemon's hello is not JSON ({error})"))
     })?;
     Ok((RunningDaemon(daemon), hello))
+}
+
+/// What a client is told about a host that could not be reached.
+pub fn refusal_for(diagnosis: Diagnosis) -> Refusal {
+    Refusal::new(diagnosis.code.as_str(), diagnosis.message)
 }
 
 impl RunningDaemon {
@@ -85,7 +91,7 @@ impl RunningDaemon {
     /// Why the output has ended.
     pub async fn cause_of_end(&self) -> Refusal {
         match tokio::time::timeout(EXIT_LIMIT, self.0.process.ended()).await {
-            Ok(diagnosis) => diagnosis.into(),
+            Ok(diagnosis) => refusal_for(diagnosis),
             Err(_) => Refusal::new(Code::DaemonExited.as_str(), "the daemon closed its output; try again"),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
+use pi_env_session::{Session, Totals};
 use tracing::field::display;
 use tracing::info;
 
@@ -9,7 +10,6 @@ use super::registry::Registration;
 use super::socket::Peer;
 use crate::auth::Grants;
 use crate::refusal::Refusal;
-use crate::session::{Session, Totals};
 
 pub struct Report {
     pub registration: Registration,

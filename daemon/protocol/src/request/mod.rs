@@ -1,12 +1,14 @@
-//! Requests: [`Request`] has one variant per `op`, and [`Access`] says which grant each needs.
+//! Requests: [`Request`] has one variant per `op`, and [`Request::meaning`] says how to treat each.
 #![allow(missing_docs, reason = "a field that mirrors the wire is described in docs/protocol.md")]
 
 mod files;
+mod meaning;
 mod programs;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::files::*;
+pub use self::meaning::*;
 pub use self::programs::*;
 use crate::fields::lenient;
 use crate::{RequestId, WireError, code};
@@ -128,19 +130,6 @@ pub enum Request {
     Unknown,
 }
 
-/// The grant that an operation needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// Any grant at all.
-    Any,
-    /// It changes nothing.
-    Read,
-    /// It changes files.
-    Write,
-    /// It starts or drives a program.
-    Exec,
-}
-
 impl Request {
     /// Reads a request, or gives its `EINVAL`. A repeated key is refused, so that no two readers of one frame can
     /// disagree on its operation.
@@ -153,22 +142,6 @@ impl Request {
             // The text can quote a whole field, and the reply has to fit a frame.
             let cause: String = error.to_string().chars().take(200).collect();
             WireError::new(code::EINVAL, format!("invalid request: {cause}"))
-        })
-    }
-
-    /// The grant that this request needs; `None` if no grant covers it.
-    pub fn access(&self) -> Option<Access> {
-        use Request::*;
-        Some(match self {
-            Hello { .. } | Close { .. } => Access::Any,
-            Lstat { .. } | Realpath { .. } | Open(_) | Pread { .. } | Fstat { .. } | ScanLines(_) => Access::Read,
-            Opendir { .. } | Readdir { .. } | ListFiles(_) | Watch(_) => Access::Read,
-            Write(_) | WriteChunk { .. } | Truncate { .. } | Fsync { .. } | Rename { .. } => Access::Write,
-            Mkdir { .. } | Rm { .. } | Mkdtemp { .. } | Save(_) | SaveCommit { .. } => Access::Write,
-            Exec(_) | Pty(_) | PtyWrite { .. } | PtyResize { .. } | PtyForeground { .. } => Access::Exec,
-            Process(_) | ProcessWrite { .. } | ProcessCloseStdin { .. } | Credit { .. } => Access::Exec,
-            ListTerminals | AttachTerminal { .. } => Access::Exec,
-            Unknown => return None,
         })
     }
 }

@@ -2,15 +2,17 @@
 
 use std::fmt::Display;
 
-use pi_env_host::Diagnosis;
 use pi_env_link::control::{Closed, RelayControl};
 
 /// The link's own codes, which clients act on, and the relay's, which are all final.
+#[allow(missing_docs, reason = "docs/troubleshooting.md describes each")]
 pub mod code {
     pub use pi_env_link::control::code::*;
 
     pub const CLOSED: &str = "closed";
+    pub const DAEMON_FAILED: &str = "daemon_failed";
     pub const FORBIDDEN: &str = "forbidden";
+    pub const HOST_DISCONNECTED: &str = "host_disconnected";
     pub const HOST_REFUSED: &str = "host_refused";
     pub const ORIGIN_REFUSED: &str = "origin_refused";
     pub const PROTOCOL_ERROR: &str = "protocol_error";
@@ -21,14 +23,17 @@ pub mod code {
     pub const VERSION_MISMATCH: &str = "version_mismatch";
 }
 
-/// A stable code, and a sentence with the cause and the mend. It never holds a token.
+/// A stable code, and a sentence with the cause and how to fix it. It never holds a token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
+    /// For programs.
     pub code: &'static str,
+    /// For people.
     pub message: String,
 }
 
 impl Refusal {
+    /// A refusal with any code.
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
     }
@@ -38,27 +43,33 @@ impl Refusal {
         Self::new(code::BUSY, format!("{cause}; try again, or raise `limits.{setting}` in the relay's config"))
     }
 
+    /// The client has broken the link protocol.
     pub fn protocol_error(cause: impl Display) -> Self {
         let message = format!("the client broke the link protocol: {cause}; use the pi-env-web of the relay's release");
         Self::new(code::PROTOCOL_ERROR, message)
     }
 
+    /// The token has run out.
     pub fn expired() -> Self {
         Self::new(code::EXPIRED, "the token has expired; get a new one, or pass `token` as a function that renews it")
     }
 
+    /// The token's subject was revoked.
     pub fn revoked() -> Self {
         Self::new(code::REVOKED, "the access of this token's subject was revoked; only a token issued since will do")
     }
 
+    /// Another owner has the session.
     pub fn evicted() -> Self {
         Self::new(code::EVICTED, "another connection has taken over this session; the next call opens a new one")
     }
 
+    /// The session is not on this relay.
     pub fn unknown_session() -> Self {
         Self::new(code::LOST, "the session has ended, or was on another relay; the next call opens a new one")
     }
 
+    /// The relay is ending.
     pub fn shut_down() -> Self {
         Self::new(code::LOST, "the relay has shut down; the next call opens a new session")
     }
@@ -66,11 +77,5 @@ impl Refusal {
     /// The last message on a socket.
     pub fn encode(&self) -> Vec<u8> {
         RelayControl::Closed(Closed { code: self.code.into(), message: self.message.clone() }).encode()
-    }
-}
-
-impl From<Diagnosis> for Refusal {
-    fn from(diagnosis: Diagnosis) -> Self {
-        Self::new(diagnosis.code.as_str(), diagnosis.message)
     }
 }

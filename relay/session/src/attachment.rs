@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use pi_env_link::control::{Opened, RelayControl};
 use pi_env_link::{Millis, Stream};
 
-use crate::auth::Pass;
+use crate::Pass;
 use crate::refusal::Refusal;
 
 const WORKING_EVERY_MS: Millis = 2_000.0;

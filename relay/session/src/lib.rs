@@ -8,6 +8,9 @@ mod attachment;
 mod client;
 mod credit;
 mod daemon;
+mod grants;
+mod limits;
+pub mod refusal;
 mod switchboard;
 mod terminal;
 #[cfg(test)]
@@ -16,15 +19,13 @@ mod tests;
 use std::io::IoSlice;
 use std::time::Duration;
 
-use pi_env_host::Code;
 use pi_env_link::control::{ClientControl, Open, Opened};
 use pi_env_link::{Message, Millis, Segment};
 use serde_json::value::RawValue;
 
-pub use self::{attachment::Hangup, client::Arrival};
+pub use self::grants::{Grant, Grants, Pass};
+pub use self::{attachment::Hangup, client::Arrival, limits::Limits};
 use self::{client::Client, daemon::DaemonPipe, switchboard::Switchboard};
-use crate::auth::Pass;
-use crate::config::Limits;
 use crate::refusal::{Refusal, code};
 
 /// What a session may hold however full the relay is, so that it never stalls for good.
@@ -42,6 +43,7 @@ const SHORT_GRACE_MS: Millis = 30_000.0;
 /// A draining relay takes a gap this long between requests for the end of an operation.
 const QUIET_MS: Millis = 1_000.0;
 
+/// One daemon and the client that owns it, across any number of sockets.
 pub struct Session {
     limits: Limits,
     grace_ms: Millis,
@@ -75,9 +77,13 @@ enum Phase {
 /// Totals since the session began, for the audit line and the metrics.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
+    /// Of WebSocket messages from the client.
     pub bytes_in: u64,
+    /// Of WebSocket messages to the client.
     pub bytes_out: u64,
+    /// All requests.
     pub requests: u64,
+    /// The requests that the grants did not cover.
     pub denied: u64,
 }
 
@@ -157,10 +163,12 @@ impl Session {
         }
     }
 
+    /// The current socket has closed or failed.
     pub fn handle_socket_lost(&mut self, now: Millis) {
         self.client.detach(now);
     }
 
+    /// Takes bytes of the daemon's stdout.
     pub fn handle_daemon_output(&mut self, now: Millis, mut bytes: &[u8]) {
         while self.is_running() {
             match self.daemon.read_frame(now, &mut bytes) {
@@ -177,7 +185,7 @@ impl Session {
                 Err(error) => {
                     let message =
                         format!("the daemon's output is corrupt ({error}); does a start-up file's job print?");
-                    self.handle_daemon_ended(now, Refusal::new(Code::DaemonFailed.as_str(), message));
+                    self.handle_daemon_ended(now, Refusal::new(code::DAEMON_FAILED, message));
                 }
             }
         }
@@ -200,12 +208,13 @@ impl Session {
         self.finish_if_delivered();
     }
 
+    /// The time of [`Session::poll_deadline`] has come. Early is harmless.
     pub fn handle_deadline(&mut self, now: Millis) {
         let is_due = |deadline: Option<Millis>| deadline.is_some_and(|deadline| deadline <= now);
         self.client.handle_deadline(now);
         if self.is_running() && !self.daemon.tick(now, self.wants_daemon_output()) {
             let message = "the daemon was silent for 30 s; the host, or the way to it, is down; try again";
-            self.handle_daemon_ended(now, Refusal::new(Code::HostDisconnected.as_str(), message));
+            self.handle_daemon_ended(now, Refusal::new(code::HOST_DISCONNECTED, message));
         }
         if is_due(self.share_at()) {
             // The rest is left for replies, and for programs without credit.
@@ -249,6 +258,7 @@ impl Session {
         self.client.poll_hangup()
     }
 
+    /// When to call [`Session::handle_deadline`].
     pub fn poll_deadline(&self) -> Option<Millis> {
         let tick = self.is_running().then(|| self.daemon.next_tick());
         let deadlines = [self.client.deadline(), tick, self.share_at(), self.drained_at(), self.abandoned_at()];
@@ -260,10 +270,12 @@ impl Session {
         self.daemon.slices()
     }
 
+    /// Whether anything waits for the daemon.
     pub fn has_daemon_input(&self) -> bool {
         self.daemon.queued_bytes() > 0
     }
 
+    /// Whether there is room for more of the daemon's output.
     pub fn wants_daemon_output(&self) -> bool {
         self.is_running() && !self.is_full()
     }
@@ -278,10 +290,12 @@ impl Session {
         matches!(self.phase, Phase::Running { .. })
     }
 
+    /// Whether it has a socket.
     pub fn is_attached(&self) -> bool {
         self.client.is_attached()
     }
 
+    /// Why the session has ended, once it has.
     pub fn ended(&self) -> Option<&Refusal> {
         if let Phase::Ended(reason) = &self.phase { Some(reason) } else { None }
     }
@@ -291,6 +305,7 @@ impl Session {
         self.client.held_bytes() + self.daemon.held_bytes() + self.switchboard.replay_bytes()
     }
 
+    /// The figures so far.
     pub fn totals(&self) -> Totals {
         let ((bytes_in, bytes_out), (requests, denied)) = (self.client.traffic(), self.switchboard.counts());
         Totals { bytes_in, bytes_out, requests, denied }

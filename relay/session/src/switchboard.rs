@@ -7,15 +7,14 @@ use std::collections::BTreeMap;
 
 use pi_env_link::FIRST_RELAY_REQUEST_ID;
 use pi_env_protocol::reply::{Attached, FileKind, KeptTerminal, Opened, Terminals};
-use pi_env_protocol::request::{Handle, Request};
+use pi_env_protocol::request::{Handle, Meaning, Request, Role, Undo};
 use pi_env_protocol::{Frame, FrameType, RequestId, WireError, code};
 
-use super::credit::Credit;
-use super::daemon::{DaemonPipe, small_frame};
-use super::terminal::Terminal;
-use crate::auth::{Grant, Grants};
-use crate::config::Limits;
+use crate::credit::Credit;
+use crate::daemon::{DaemonPipe, small_frame};
 use crate::refusal::Refusal;
+use crate::terminal::Terminal;
+use crate::{Grant, Grants, Limits};
 
 const MAX_TERMINAL_NAME_BYTES: usize = 256;
 /// Reading JSON takes memory by the value, many times its size as text.
@@ -59,19 +58,8 @@ struct Live {
 
 impl Live {
     fn new(request: &Request) -> Self {
-        let credit = match request {
-            Request::Exec(exec) if exec.window.is_none() => exec.credit,
-            Request::Pty(pty) => pty.credit,
-            Request::Process(process) => process.credit,
-            _ => None,
-        };
-        let opens_handle = match request {
-            Request::Open(_) | Request::Opendir { .. } => true,
-            Request::Write(write) => write.keep,
-            Request::Save(save) => save.keep,
-            _ => false,
-        };
-        let is_watch = matches!(request, Request::Watch(_));
+        let Meaning { role, undo, credit, .. } = request.meaning();
+        let (opens_handle, is_watch) = (undo == Undo::CloseHandle, role == Role::Watch);
         Self { heard: true, opens_handle, is_watch, output_bytes: 0, credit: credit.map(Credit::new) }
     }
 
@@ -301,7 +289,7 @@ fn parse(json: &[u8]) -> Result<Request, WireError> {
 }
 
 fn check_grant(request: &Request, grants: Grants) -> Result<(), WireError> {
-    let message = match request.access().map(Grant::needed_for) {
+    let message = match request.meaning().access.map(Grant::needed_for) {
         None => "the relay does not know this operation; upgrade the relay".to_owned(),
         Some(Some(grant)) if !grants.has(grant) => {
             format!(

@@ -3,7 +3,7 @@
 use pi_env_protocol::RequestId;
 use pi_env_protocol::request::Request;
 
-use super::daemon::DaemonPipe;
+use crate::daemon::DaemonPipe;
 
 /// A grant cannot be taken back, and what is left of one delays a later Ctrl-C. So the relay grants little at a time.
 const STEP_BYTES: u64 = 64 * 1024;

@@ -13,10 +13,8 @@ use pi_env_protocol::{Frame, FrameDecoder, FrameType, RequestId};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Arrival, Hangup, Session};
-use crate::auth::{Grant, Pass};
-use crate::config::Limits;
 use crate::refusal::Refusal;
+use crate::{Arrival, Grant, Hangup, Limits, Pass, Session};
 
 const SECOND: Millis = 1000.0;
 const GRACE: Duration = Duration::from_secs(900);

@@ -1,7 +1,7 @@
 //! Push-back in both directions, and credit while the client is away.
 
 use super::*;
-use crate::session::SMALLEST_BUFFER_BYTES;
+use crate::SMALLEST_BUFFER_BYTES;
 
 const CHUNK: [u8; 16 * 1024] = [b'y'; 16 * 1024];
 

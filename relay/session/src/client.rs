@@ -6,9 +6,9 @@ use pi_env_link::control::{Open, OpenMode, Opened};
 use pi_env_link::{Millis, Segment, Stream};
 use pi_env_protocol::{Frame, FrameDecoder};
 
-use super::attachment::{Attachment, Hangup};
-use crate::auth::{Grants, Pass};
+use crate::attachment::{Attachment, Hangup};
 use crate::refusal::{Refusal, code};
+use crate::{Grants, Pass};
 
 const MAX_FORMER_OWNERS: usize = 256;
 

@@ -1,11 +1,36 @@
-//! The kinds of operation that a token can allow.
+//! What a token allows: the kinds of operation, and the [`Pass`] that a checked token becomes.
 
 use std::fmt;
+use std::time::Duration;
 
-use clap::ValueEnum;
 use pi_env_protocol::request::Access;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+use crate::refusal::{Refusal, code};
+
+/// What a good token says.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    /// Whom the token was issued to.
+    pub subject: String,
+    /// What it allows.
+    pub grants: Grants,
+    /// Seconds since 1970; never in the future.
+    pub issued_at: u64,
+    /// From the moment of the check.
+    pub valid_for: Duration,
+}
+
+impl Pass {
+    /// Refuses a renewal that is for another subject than the session.
+    pub fn of_subject(self, subject: &str) -> Result<Self, Refusal> {
+        let message = "the renewed token is for another subject; open a new connection for another user";
+        Some(self).filter(|pass| pass.subject == subject).ok_or_else(|| Refusal::new(code::FORBIDDEN, message))
+    }
+}
+
+/// One kind of operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 pub enum Grant {
     /// Operations that change nothing, watching included
     Read,
@@ -18,8 +43,10 @@ pub enum Grant {
 }
 
 impl Grant {
+    /// Every grant.
     pub const ALL: [Self; 4] = [Self::Read, Self::Write, Self::Exec, Self::Trust];
 
+    /// Its name in a token.
     pub fn name(self) -> &'static str {
         match self {
             Self::Read => "read",
@@ -40,6 +67,7 @@ impl Grant {
     }
 }
 
+/// A set of grants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Grants(u8);
 
@@ -49,18 +77,22 @@ impl Grants {
         Grant::ALL.into_iter().filter(|grant| names.iter().any(|name| name == grant.name())).collect()
     }
 
+    /// The names for a token.
     pub fn names(self) -> Vec<String> {
         Grant::ALL.into_iter().filter(|grant| self.has(*grant)).map(|grant| grant.name().to_owned()).collect()
     }
 
+    /// Whether `grant` is in the set.
     pub fn has(self, grant: Grant) -> bool {
         self.0 & (1 << grant as u8) != 0
     }
 
+    /// Whether it allows nothing.
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
 
+    /// The grants that both sets have.
     pub fn intersection(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }
