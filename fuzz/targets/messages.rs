@@ -13,7 +13,7 @@ mod client {
 }
 
 fn read<T: serde::de::DeserializeOwned + PartialEq + std::fmt::Debug>(json: &[u8]) {
-    let ours = T::deserialize(&mut client::scanner::Scanner(json));
+    let ours = T::deserialize(&mut client::scanner::Scanner::new(json));
     if let (Ok(ours), Ok(reference)) = (ours, serde_json::from_slice::<T>(json)) {
         assert_eq!(ours, reference);
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::{Cell, RefCell, RefMut};
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use pi_env_link::Millis;
 use pi_env_protocol::code as wire;
@@ -55,6 +55,8 @@ pub(crate) struct Shared {
 pub struct Call {
     pub(crate) id: CallId,
     pub(crate) shared: Rc<Shared>,
+    /// Has the executor poll this call again. It is also the waker in the `Context` of its future.
+    pub(crate) waker: Waker,
     pub(crate) generation: Cell<u32>,
     pub(crate) cost: Cell<Cost>,
     pub(crate) callback_failed: Cell<bool>,
@@ -67,8 +69,9 @@ pub struct Call {
 impl Call {
     pub(crate) fn new(id: CallId, shared: Rc<Shared>) -> Self {
         let generation = Cell::new(shared.state.borrow().generation);
+        let waker = shared.state.borrow().runnable.waker(id);
         let (cost, callback_failed, held, aborted_at, patience, subject) = Default::default();
-        Self { id, shared, generation, cost, callback_failed, held, aborted_at, patience, subject }
+        Self { id, shared, waker, generation, cost, callback_failed, held, aborted_at, patience, subject }
     }
 
     /// What the call has cost so far.
@@ -91,7 +94,7 @@ impl Call {
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
-        let mut state = self.state();
+        let state = &mut *self.state();
         match signal {
             Signal::Hold | Signal::Release => self.held.set(signal == Signal::Hold),
             Signal::Abort | Signal::CallbackFailed => {
@@ -99,7 +102,7 @@ impl Call {
                 self.aborted_at.set(self.aborted_at.get().or(Some(state.now)));
             }
         }
-        state.runnable.push_back(self.id);
+        self.waker.wake_by_ref();
     }
 
     pub(crate) fn is_aborted(&self) -> bool {

@@ -1,12 +1,12 @@
 //! One connection: its inputs, its effects, and the executor that runs its calls.
 //!
-//! The executor belongs to the connection because workerd cancels work that one request wakes for another. Calls are
-//! woken by id, so there are no wakers. No borrow is held while a call runs, so its callbacks may call back in.
+//! The executor belongs to the connection because workerd cancels work that one request wakes for another. It polls
+//! only the calls that have been woken. No borrow is held while a call runs, so its callbacks may call back in.
 
 use std::cell::RefCell;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Waker};
+use std::task::Context;
 
 use pi_env_link::Millis;
 
@@ -14,6 +14,7 @@ use crate::call::Shared;
 use crate::link::Link;
 use crate::state::State;
 use crate::table::Table;
+use crate::wake::RunQueue;
 use crate::{Call, CallId, Effect, Failure, Host, Outcome, Signal, SocketId};
 
 /// What a connection is for.
@@ -48,6 +49,8 @@ struct Task {
     call: Rc<Call>,
     /// Out while it runs.
     work: Option<Work>,
+    /// The serial number of the latest wake-up that its last poll has served.
+    served: u64,
 }
 
 /// One connection. After any input, take [`Client::poll_effect`] until it is empty, and then set a timer for
@@ -55,21 +58,23 @@ struct Task {
 pub struct Client {
     shared: Rc<Shared>,
     tasks: RefCell<Table<Task>>,
+    runnable: RunQueue,
 }
 
 impl Client {
     /// Dials nothing until a call needs it.
     pub fn new(host: Rc<dyn Host>, options: Options) -> Self {
         let state = RefCell::new(State::new(host.clone(), Link::new(host, options)));
-        Self { shared: Rc::new(Shared { state, resources: RefCell::default() }), tasks: RefCell::default() }
+        let runnable = state.borrow().runnable.clone();
+        Self { shared: Rc::new(Shared { state, resources: RefCell::default() }), tasks: RefCell::default(), runnable }
     }
 
     /// Starts a call, which first runs in the next [`Client::poll_effect`].
     pub fn start<F: Future<Output = ()> + 'static>(&self, id: CallId, work: impl FnOnce(Rc<Call>) -> F) {
         let call = Rc::new(Call::new(id, self.shared.clone()));
         let work: Work = Box::pin(work(call.clone()));
-        self.tasks.borrow_mut().insert(id.0, Task { call, work: Some(work) });
-        self.shared.state.borrow_mut().runnable.push_back(id);
+        self.tasks.borrow_mut().insert(id.0, Task { call, work: Some(work), served: 0 });
+        self.runnable.push_back(id);
     }
 
     /// Does nothing to a call that has ended.
@@ -120,16 +125,15 @@ impl Client {
     pub fn handle_deadline(&self, now: Millis) {
         self.input(now, |state| {
             state.link.handle_deadline(now, state.call_waits());
-            let State { alarms, runnable, .. } = state;
-            runnable.extend(alarms.extract_if(.., |alarm| alarm.0 <= now).map(|alarm| alarm.1));
+            state.alarms.ring(now, &state.runnable);
         });
     }
 
     /// Runs calls to a standstill and gives the next thing to do. A callback must not call it.
     pub fn poll_effect(&self, now: Millis) -> Option<Effect> {
         self.shared.state.borrow_mut().now = now;
-        while let Some(id) = self.next_runnable() {
-            self.run(id);
+        while let Some((id, serial)) = self.runnable.pop() {
+            self.run(id, serial);
         }
         let mut state = self.shared.state.borrow_mut();
         let effect = state.link.poll_effect(now);
@@ -141,7 +145,7 @@ impl Client {
     pub fn poll_deadline(&self) -> Option<Millis> {
         let state = &mut *self.shared.state.borrow_mut();
         let strays = state.session.requests.age_strays(state.now, state.link.stream().acknowledged());
-        let alarms = state.alarms.iter().map(|alarm| alarm.0).filter(|time| time.is_finite());
+        let alarms = state.alarms.earliest().into_iter();
         alarms.chain(strays).chain(state.link.deadline(state.call_waits())).reduce(Millis::min)
     }
 
@@ -164,16 +168,17 @@ impl Client {
         state.absorb();
     }
 
-    fn next_runnable(&self) -> Option<CallId> {
-        self.shared.state.borrow_mut().runnable.pop_front()
-    }
-
-    fn run(&self, id: CallId) {
-        let Some(mut work) = self.tasks.borrow_mut().get(id.0).and_then(|task| task.work.take()) else { return };
-        if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
+    /// Polls a call, unless a poll since the wake-up with this serial number has served it already.
+    fn run(&self, id: CallId, serial: u64) {
+        let taken = self.tasks.borrow_mut().get(id.0).filter(|task| task.served < serial).and_then(|task| {
+            task.served = self.runnable.latest();
+            Some((task.work.take()?, task.call.waker.clone()))
+        });
+        let Some((mut work, waker)) = taken else { return };
+        if work.as_mut().poll(&mut Context::from_waker(&waker)).is_ready() {
             self.tasks.borrow_mut().remove(id.0);
             let state = &mut *self.shared.state.borrow_mut();
-            state.alarms.retain(|alarm| alarm.1 != id);
+            state.alarms.clear(id);
             state.link_watchers.remove(id.0);
         } else if let Some(task) = self.tasks.borrow_mut().get(id.0) {
             task.work = Some(work);

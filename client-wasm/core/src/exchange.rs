@@ -85,7 +85,7 @@ impl Exchange {
     pub fn poll(&self, call: &Call, state: &State) -> Option<Outcome<Frame>> {
         let mut inbox = self.inbox.borrow_mut();
         let Some(frame) = inbox.frames.pop_front() else {
-            inbox.reader = Some(call.id);
+            inbox.reader = Some(call.waker.clone());
             return (state.generation != self.generation).then(|| Err(state.ending.clone()));
         };
         call.cost.update(|mut cost| {

@@ -18,6 +18,7 @@ mod schedule;
 mod snapshot;
 mod state;
 mod table;
+mod wake;
 
 pub use call::{Call, CallId, Cost, Signal};
 pub use client::{Client, Options, Stats};

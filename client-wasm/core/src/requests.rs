@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::task::Waker;
 
 use pi_env_link::Millis;
 pub use pi_env_protocol::request::{Role, Undo};
 use pi_env_protocol::{Frame, RequestId};
 
-use crate::CallId;
 use crate::schedule::Departure;
 use crate::table::Table;
 
@@ -20,7 +20,7 @@ const STRAY_LIMIT_MS: Millis = 10_000.0;
 #[derive(Default)]
 pub struct Inbox {
     pub frames: VecDeque<Frame>,
-    pub reader: Option<CallId>,
+    pub reader: Option<Waker>,
 }
 
 pub struct Pending {

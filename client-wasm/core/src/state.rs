@@ -1,8 +1,8 @@
 //! What the calls of one connection share: the link, the session's requests, and who is to be woken.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::rc::Rc;
+use std::task::Waker;
 
 use pi_env_link::control::{HostKeys, Opened};
 use pi_env_link::{FIRST_RELAY_REQUEST_ID, Millis};
@@ -16,6 +16,7 @@ use crate::requests::{Inbox, Pending, Requests, Role, Undo};
 use crate::schedule::{Direction, Load, Scheduler};
 use crate::snapshot::Snapshots;
 use crate::table::Table;
+use crate::wake::{Alarms, RunQueue};
 use crate::{CallId, Failure, Host, Outcome, Stats, code, json};
 
 /// The daemon at the other end.
@@ -48,12 +49,12 @@ pub struct State {
     /// Why the last generation ended.
     pub ending: Failure,
     pub host_keys: Option<HostKeys>,
-    pub runnable: VecDeque<CallId>,
+    pub runnable: RunQueue,
     /// Calls that wait for the link to open, pause or end.
     pub link_watchers: Table<()>,
     /// Calls that wait for stray mutations to end.
     pub held_back: Vec<CallId>,
-    pub alarms: Vec<(Millis, CallId)>,
+    pub alarms: Alarms,
     /// Its byte counts grow by those of `counted`, which a new session starts again.
     pub stats: Stats,
     counted: [u64; 2],
@@ -70,10 +71,10 @@ impl State {
             generation: 0,
             ending: Link::closed(),
             host_keys: None,
-            runnable: VecDeque::new(),
+            runnable: RunQueue::default(),
             link_watchers: Table::default(),
             held_back: Vec::new(),
-            alarms: Vec::new(),
+            alarms: Alarms::default(),
             stats: Stats::default(),
             counted: [0; 2],
         }
@@ -84,9 +85,7 @@ impl State {
     }
 
     pub fn wake_at(&mut self, time: Millis, call: CallId) {
-        if !self.alarms.contains(&(time, call)) {
-            self.alarms.push((time, call));
-        }
+        self.alarms.set(call, time);
     }
 
     /// Puts a request on the stream. Its frames go to `inbox`.
@@ -188,11 +187,14 @@ impl State {
         self.ending = failure;
         let mut session = std::mem::take(&mut self.session);
         for direction in [Direction::Up, Direction::Down] {
-            self.runnable.append(&mut session.scheduler.lane(direction).waiting);
+            self.runnable.extend(&session.scheduler.lane(direction).waiting);
         }
-        let readers =
-            session.requests.pending.iter().filter_map(|(_, pending)| pending.inbox.as_ref()?.borrow().reader);
-        self.runnable.extend(readers);
+        let readers = session
+            .requests
+            .pending
+            .iter()
+            .filter_map(|(_, pending)| pending.inbox.as_ref()?.borrow_mut().reader.take());
+        readers.for_each(Waker::wake);
     }
 
     fn deliver(&mut self, frame: Frame) {
@@ -213,7 +215,7 @@ impl State {
             Some(inbox) => {
                 let mut inbox = inbox.borrow_mut();
                 inbox.frames.push_back(frame);
-                self.runnable.extend(inbox.reader.take());
+                inbox.reader.take().into_iter().for_each(Waker::wake);
             }
             None if undo == Undo::CloseHandle => self.close_unclaimed(&frame, role),
             None => {}

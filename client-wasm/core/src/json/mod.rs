@@ -2,6 +2,9 @@
 //!
 //! `serde_json` words its errors, floats included, and compiles a parser into each type: together a third of the wasm
 //! module. `serde-json-core` writes cheaply, and `reader` matches names in one place for all types.
+//!
+//! The reader takes every owned type that serde can derive. It does not support `#[serde(alias)]`, since it finds a
+//! field by its place in the list of names. Untagged, internally tagged and flattened types work, but add much code.
 
 mod reader;
 mod scanner;
@@ -10,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub fn read<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
-    T::deserialize(&mut scanner::Scanner(json)).ok()
+    T::deserialize(&mut scanner::Scanner::new(json)).ok()
 }
 
 /// `None` if it would take more than `limit` bytes.

@@ -32,27 +32,42 @@ impl Scanner<'_> {
 
     #[inline(never)]
     fn field(&mut self, names: Names) -> Scanned<Option<u64>> {
-        self.has_item(b"}").then(|| self.name(names)).transpose()
+        if self.has_item() { self.name(names).map(Some) } else { self.close(b"}").map(|()| None) }
     }
+}
+
+/// Defines methods of a `Deserializer` as another one of its methods.
+macro_rules! forward {
+    ($target:ident: $($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
+            self.$target(visitor)
+        }
+    )*};
 }
 
 impl<'de> de::Deserializer<'de> for &mut Scanner<'de> {
     type Error = Malformed;
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Scanned<V::Value> {
-        Err(Malformed)
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
+        match self.peek()? {
+            b'n' => self.deserialize_unit(visitor),
+            b't' | b'f' => self.deserialize_bool(visitor),
+            b'"' => self.deserialize_str(visitor),
+            b'[' => self.deserialize_seq(visitor),
+            b'{' => self.deserialize_map(visitor),
+            _ => {
+                let text = self.number()?;
+                match (text.parse(), text.parse()) {
+                    (Ok(unsigned), _) => visitor.visit_u64(unsigned),
+                    (_, Ok(signed)) => visitor.visit_i64(signed),
+                    _ => visitor.visit_f64(Scanner::new(text.as_bytes()).float()?),
+                }
+            }
+        }
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
         visitor.visit_bool(self.take(b"true") || self.expect(b"false").map(|()| false)?)
-    }
-
-    fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
-        self.deserialize_u64(visitor)
-    }
-
-    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
-        self.deserialize_u64(visitor)
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
@@ -60,9 +75,19 @@ impl<'de> de::Deserializer<'de> for &mut Scanner<'de> {
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
-        let (is_negative, size) = (self.take(b"-"), self.unsigned()?);
-        let number = if is_negative { 0_i64.checked_sub_unsigned(size) } else { size.try_into().ok() };
-        visitor.visit_i64(number.ok_or(Malformed)?)
+        visitor.visit_i64(self.signed()?)
+    }
+
+    fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
+        visitor.visit_u128(self.number()?.parse().map_err(|_| Malformed)?)
+    }
+
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
+        visitor.visit_i128(self.number()?.parse().map_err(|_| Malformed)?)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
+        visitor.visit_f64(self.float()?)
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
@@ -73,25 +98,52 @@ impl<'de> de::Deserializer<'de> for &mut Scanner<'de> {
         if self.take(b"null") { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
+        self.expect(b"null")?;
+        visitor.visit_unit()
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Scanned<V::Value> {
+        self.deserialize_unit(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Scanned<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
-        self.expect(b"[")?;
-        visitor.visit_seq(self)
+        self.open(b"[")?;
+        let value = visitor.visit_seq(&mut *self)?;
+        self.close(b"]").map(|()| value)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Scanned<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &str, _: usize, visitor: V) -> Scanned<V::Value> {
+        self.deserialize_seq(visitor)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
-        self.expect(b"{")?;
-        visitor.visit_map(self)
+        self.open(b"{")?;
+        let value = visitor.visit_map(&mut *self)?;
+        self.close(b"}").map(|()| value)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, names: Names, visitor: V) -> Scanned<V::Value> {
-        self.expect(b"{")?;
+        self.open(b"{")?;
+        // `Scanner::field` takes the closing bracket, which keeps that code out of each type.
         visitor.visit_map(Named(self, names))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, names: Names, visitor: V) -> Scanned<V::Value> {
-        let has_content = self.take(b"{");
+        let has_content = self.peek()? == b'{';
+        if has_content {
+            self.open(b"{")?;
+        }
         let value = visitor.visit_enum(Named(self, names))?;
-        if has_content { self.expect(b"}").map(|()| value) } else { Ok(value) }
+        if has_content { self.close(b"}").map(|()| value) } else { Ok(value) }
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
@@ -99,8 +151,48 @@ impl<'de> de::Deserializer<'de> for &mut Scanner<'de> {
         visitor.visit_unit()
     }
 
+    forward!(deserialize_u64: deserialize_u8 deserialize_u16 deserialize_u32);
+    forward!(deserialize_i64: deserialize_i8 deserialize_i16 deserialize_i32);
+    forward!(deserialize_f64: deserialize_f32);
+    forward!(deserialize_string: deserialize_char deserialize_str deserialize_identifier);
+    forward!(deserialize_any: deserialize_bytes deserialize_byte_buf);
+}
+
+/// The key of a map. JSON puts it in quotes even if it is a number or a boolean.
+struct Key<'a, 'de>(&'a mut Scanner<'de>);
+
+/// Defines methods of a `Deserializer` for a [`Key`] whose value stands inside the quotes.
+macro_rules! unquoted {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
+            self.0.expect(b"\"")?;
+            let value = self.0.$method(visitor)?;
+            self.0.expect(b"\"").map(|()| value)
+        }
+    )*};
+}
+
+impl<'de> de::Deserializer<'de> for Key<'_, 'de> {
+    type Error = Malformed;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Scanned<V::Value> {
+        self.0.deserialize_string(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Scanned<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, names: Names, visitor: V) -> Scanned<V::Value> {
+        self.0.deserialize_enum("", names, visitor)
+    }
+
+    unquoted!(deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128 deserialize_bool);
+    unquoted!(deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128);
+
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 u16 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct identifier
+        f32 f64 char str string bytes byte_buf option unit unit_struct seq tuple tuple_struct map struct identifier
+        ignored_any
     }
 }
 
@@ -108,7 +200,7 @@ impl<'de> de::SeqAccess<'de> for Scanner<'de> {
     type Error = Malformed;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Scanned<Option<T::Value>> {
-        self.has_item(b"]").then(|| seed.deserialize(self)).transpose()
+        self.has_item().then(|| seed.deserialize(self)).transpose()
     }
 }
 
@@ -116,7 +208,7 @@ impl<'de> de::MapAccess<'de> for Scanner<'de> {
     type Error = Malformed;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Scanned<Option<K::Value>> {
-        self.has_item(b"}").then(|| seed.deserialize(self)).transpose()
+        self.has_item().then(|| seed.deserialize(Key(self))).transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Scanned<V::Value> {
@@ -160,8 +252,9 @@ impl<'de> de::VariantAccess<'de> for &mut Scanner<'de> {
         de::MapAccess::next_value_seed(self, seed)
     }
 
-    fn tuple_variant<V: Visitor<'de>>(self, _: usize, _: V) -> Scanned<V::Value> {
-        Err(Malformed)
+    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Scanned<V::Value> {
+        self.expect(b":")?;
+        de::Deserializer::deserialize_seq(self, visitor)
     }
 
     fn struct_variant<V: Visitor<'de>>(self, names: Names, visitor: V) -> Scanned<V::Value> {

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use fastrand::Rng;
@@ -5,6 +6,7 @@ use pi_env_protocol::event::Event;
 use pi_env_protocol::reply::{Hello, InFront, Opened, Page, WithPrefetched};
 use pi_env_protocol::request::{Exec, Request};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{read, write};
@@ -57,4 +59,80 @@ fn requests_come_back_from_the_daemons_parser_unchanged() {
         assert_eq!(Request::parse(&write(&request, 1 << 20).unwrap()), Ok(request));
     }
     assert_eq!(write(&"x".repeat(1000), 1001), None);
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Unit;
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Port(u16);
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Pair(i8, char);
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+enum Shape {
+    Unit,
+    Newtype(Port),
+    Tuple(i16, bool),
+    Struct { inner: Box<Shape> },
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+enum Tagged {
+    Exited { code: i32 },
+    Lost,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Everything {
+    unsigned: (u8, u16, u32, u64, u128, usize),
+    signed: (i8, i16, i32, i64, i128, isize),
+    floats: (f32, f64),
+    units: ((), Unit),
+    pairs: [Pair; 2],
+    shapes: Vec<Shape>,
+    by_port: BTreeMap<Port, Option<String>>,
+    tagged: Vec<Tagged>,
+    any: Value,
+}
+
+#[test]
+fn every_type_that_serde_derives_is_read() {
+    for seed in 0..200 {
+        let rng = &mut Rng::with_seed(seed);
+        let inner = Box::new(Shape::Tuple(rng.i16(..), rng.bool()));
+        let value = Everything {
+            unsigned: (rng.u8(..), rng.u16(..), rng.u32(..), rng.u64(..), rng.u128(..), rng.usize(..)),
+            signed: (rng.i8(..), rng.i16(..), rng.i32(..), rng.i64(..), rng.i128(..), rng.isize(..)),
+            floats: (rng.f32(), f64::from(rng.i32(..)) / 1000.0),
+            units: ((), Unit),
+            pairs: [Pair(rng.i8(..), rng.char(..)), Pair(0, '"')],
+            shapes: vec![Shape::Unit, Shape::Newtype(Port(rng.u16(..))), Shape::Struct { inner }],
+            by_port: [(Port(rng.u16(1..)), Some(awkward(rng))), (Port(0), None)].into(),
+            tagged: vec![Tagged::Exited { code: rng.i32(..) }, Tagged::Lost],
+            any: json!({"a": [1, -2, 0.5, null, true, awkward(rng), {}, []]}),
+        };
+        for text in [serde_json::to_string(&value).unwrap(), serde_json::to_string_pretty(&value).unwrap()] {
+            assert_eq!(read::<Everything>(text.as_bytes()).as_ref(), Some(&value), "{text}");
+        }
+    }
+}
+
+#[test]
+fn floats_are_read_in_every_spelling() {
+    for text in ["0", "-0.5", "1e3", "1.5E+3", "25e-4", "1767225600123.456", "1e-400", "1e308", "0.1e-300"] {
+        let (ours, exact) = (read::<f64>(text.as_bytes()).unwrap(), text.parse::<f64>().unwrap());
+        assert!((ours - exact).abs() <= exact.abs() * 1e-15, "{text} gave {ours}");
+    }
+}
+
+#[test]
+fn what_does_not_fit_its_type_is_refused() {
+    assert_eq!(read::<u16>(b"65536"), None);
+    assert_eq!(read::<i32>(b"-2147483649"), None);
+    assert_eq!(read::<f64>(b"1e999"), None);
+    assert_eq!(read::<(u8, u8)>(b"[1,2,3]"), None);
+    assert_eq!(read::<Value>(&[b'['; 100_000]), None);
 }
