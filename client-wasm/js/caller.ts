@@ -51,6 +51,15 @@ export class Caller<T> {
     this.#receiver.entry?.(name, kind, size, mtimeMs);
   }
 
+  /** A copy of content that the call needs after its result, or `undefined` if none can be made. */
+  copy(content: Uint8Array): Uint8Array | undefined {
+    try {
+      return new Uint8Array(content);
+    } catch {
+      return undefined;
+    }
+  }
+
   notify(news: never): void {
     attempt(() => this.#receiver.notify?.(news));
   }

@@ -52,6 +52,8 @@ export interface SaveResult {
   saved: boolean;
   /** The file that is there now, if any. */
   info?: FileInfo;
+  /** False if the file had to be written in place, so that a reader could see a part of it. Otherwise absent. */
+  atomic?: boolean;
 }
 
 type FileResult<T> = Promise<Result<T, FileError>>;
@@ -146,7 +148,7 @@ export class RemoteExecutionEnv implements ExecutionEnv {
     return this.#onPath("appendFile", { path, content: encode(content) }, context, same);
   }
 
-  /** Replaces the file wholly or not at all, and keeps its mode and any symlink to it. */
+  /** Replaces the file's content wholly or not at all, and keeps who can use it and every link to it. */
   saveFile(
     path: string,
     content: string | Uint8Array,

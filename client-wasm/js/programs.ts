@@ -23,6 +23,8 @@ export interface TerminalOptions extends ProgramOptions {
   onData: (bytes: Uint8Array, info: { replay: boolean }) => unknown;
   /** Keeps the terminal under this name, for `attachTerminal` after a reload. */
   keep?: string | undefined;
+  /** What was started with `nohup` or was disowned lives on after the terminal, as after an ssh logout. */
+  leaveBackground?: boolean | undefined;
 }
 
 export interface ProcessOptions extends ProgramOptions {
@@ -38,7 +40,7 @@ interface RemoteProgram {
   readonly exited: Promise<number>;
   /** Input keeps its order. Await it for back-pressure, or do not: it never rejects. */
   write(data: string | Uint8Array): Promise<void>;
-  /** Kills the program and all that it started. Never rejects. */
+  /** Ends the program and all that it started. A terminal is hung up first, and killed later. Never rejects. */
   close(): Promise<void>;
 }
 

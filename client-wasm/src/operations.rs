@@ -8,7 +8,7 @@ use pi_env_client::ops::files::{self, Change};
 use pi_env_client::ops::programs::{self, Launch};
 use pi_env_client::ops::session::{self, HostKeyAction};
 use pi_env_client::ops::watch::{self, Report, Scope};
-use pi_env_client::ops::write::{self, Condition, Source};
+use pi_env_client::ops::write::{self, Condition, SaveResult, Source};
 use pi_env_client::ops::{self, Place, input, lines, read};
 use pi_env_client::{Call, CallId, Failure, Outcome};
 use pi_env_protocol::request::{FileVersion, WatchExclude, WatchMode};
@@ -52,13 +52,18 @@ async fn on_path(call: &Call, name: &str, place: &Place, args: &Args, mut caller
         }
         "saveFile" => {
             let source = Content::new(args.get("content"), Some(caller))?;
-            let (saved, info) = write::save_file(call, place, &source, condition(&options.get("ifUnchanged"))).await?;
-            return Ok(Record::new().with("saved", saved).maybe("info", info.map(values::file_info)).into());
+            let SaveResult { saved, info, atomic } =
+                write::save_file(call, place, &source, condition(&options.get("ifUnchanged"))).await?;
+            return Ok(Record::new()
+                .with("saved", saved)
+                .maybe("info", info.map(values::file_info))
+                .maybe("atomic", atomic)
+                .into());
         }
         "readBinaryFile" | "readTextFile" => read::read_file(call, place, &mut caller).await?,
         "readTextLines" => lines::read_lines(call, place, options.get("maxLines").maybe_number(), &mut caller).await?,
         "writeFile" => write::write_file(call, place, &Content::new(args.get("content"), None)?).await?,
-        "appendFile" => write::append_file(call, place, &Content::new(args.get("content"), None)?).await?,
+        "appendFile" => write::append_file(call, place, &Content::new(args.get("content"), Some(caller))?).await?,
         "openBinaryReader" => {
             return Ok(values::string(&read::open_reader(call, place, flag("noFollow", false)).await?));
         }
@@ -162,6 +167,7 @@ async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
                 inherit_env: options.get("inheritEnv").flag(true),
                 terminal: options.numbers(["cols", "rows"]).filter(|_| name == "openTerminal"),
                 keep: options.get("keep").optional(Args::string)?,
+                leave_background: options.get("leaveBackground").flag(false),
             };
             programs::run(call, launch, caller).await?.into()
         }

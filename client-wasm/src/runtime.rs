@@ -2,13 +2,15 @@
 //!
 //! A `&[u8]` reaches JavaScript as a view of wasm memory, which it must copy before it returns.
 
+use std::cell::RefCell;
+
 use pi_env_client::ops::write::Source;
 use pi_env_client::ops::{Listener, Sink};
 use pi_env_client::{Call, Failure, Host, Outcome, code};
 use pi_env_protocol::event::{Event, OutputStream};
 use wasm_bindgen::prelude::*;
 
-use crate::values::{Args, Record};
+use crate::values::{self, Args, Record};
 
 #[wasm_bindgen]
 extern "C" {
@@ -54,6 +56,8 @@ extern "C" {
     pub(crate) fn bytes(this: &Caller, bytes: &[u8], about: JsValue) -> bool;
     #[wasm_bindgen(method)]
     pub(crate) fn entry(this: &Caller, name: &str, kind: &JsValue, size: f64, mtime_ms: f64);
+    #[wasm_bindgen(method)]
+    fn copy(this: &Caller, content: &js_sys::Uint8Array) -> Option<js_sys::Uint8Array>;
     #[wasm_bindgen(method)]
     pub(crate) fn notify(this: &Caller, news: JsValue);
 }
@@ -116,16 +120,17 @@ impl Listener for Caller {
 
 /// The caller's own array, of which only a piece at a time is copied in.
 pub struct Content<'a> {
-    array: js_sys::Uint8Array,
+    array: RefCell<js_sys::Uint8Array>,
     size: usize,
-    progress: Option<&'a Caller>,
+    /// Who hears of the progress.
+    caller: Option<&'a Caller>,
 }
 
 impl<'a> Content<'a> {
-    pub fn new(content: Args, progress: Option<&'a Caller>) -> Outcome<Self> {
+    pub fn new(content: Args, caller: Option<&'a Caller>) -> Outcome<Self> {
         let array = content.0.dyn_into::<js_sys::Uint8Array>();
         let array = array.map_err(|_| Failure::invalid("the content is neither a string nor a Uint8Array"))?;
-        Ok(Self { size: array.length() as usize, array, progress })
+        Ok(Self { size: array.length() as usize, array: array.into(), caller })
     }
 }
 
@@ -135,18 +140,29 @@ impl Source for Content<'_> {
     }
 
     fn read(&self, offset: usize, length: usize) -> Outcome<Vec<u8>> {
+        let array = self.array.borrow();
         match length {
             0 => Ok(Vec::new()),
-            _ if (self.array.length() as usize) < self.size => {
+            _ if (array.length() as usize) < self.size => {
                 Err(Failure::invalid("the content's buffer was transferred or shrunk while it was being sent"))
             }
-            _ => Ok(self.array.subarray(offset as u32, (offset + length) as u32).to_vec()),
+            _ => Ok(array.subarray(offset as u32, (offset + length) as u32).to_vec()),
         }
     }
 
     fn report(&self, bytes: usize) {
-        if let Some(caller) = self.progress {
+        if let Some(caller) = self.caller {
             caller.notify(bytes.into());
+        }
+    }
+
+    fn release_caller(&self, failure: Failure) {
+        // Without the memory for a copy, the caller has to wait.
+        if let Some(caller) = self.caller
+            && let Some(copy) = caller.copy(&self.array.clone().into_inner())
+        {
+            self.array.replace(copy);
+            caller.fail(failure.file_code(), values::failure(&failure));
         }
     }
 }

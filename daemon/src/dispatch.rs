@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use pi_env_protocol::reply::Done;
 use pi_env_protocol::request::{Handle, Request};
-use pi_env_protocol::{Frame, FrameType};
+use pi_env_protocol::{Footprint, Frame, FrameType};
 
 use crate::failure::{Outcome, invalid};
-use crate::files::{self, Resource};
+use crate::files::{self, Resource, Work, Writer};
 use crate::hello::{Features, hello};
 use crate::outbox::SMALL_BYTES;
 use crate::pool::{Job, survive};
@@ -30,6 +30,7 @@ pub fn handle_frame(session: &Arc<Session>, frame: Frame) {
             (Some(Live::Program(control)), kill) => control.stop(if kill { Stop::Kill } else { Stop::Abort }),
             (Some(Live::Scan(abort)), false) => abort.set(),
             (Some(Live::Watch(inbox)), false) => inbox.cancel(),
+            (None, _) if frame.is_withdrawal() => session.order.withdraw(session, frame.id()),
             _ => {}
         },
         _ => {}
@@ -54,19 +55,28 @@ fn offered_part(mut request: Request, features: Features) -> Request {
 
 fn handle_request(session: &Session, request: Request, frame: Frame, to: Responder) {
     let handles = &session.handles;
+    let footprint = Footprint::of(&request).filter(|_| session.features.order);
     match request {
         Request::Hello { .. } => to.finish(Ok(hello(session.features))),
 
         Request::Lstat { path } => pooled(to, move |_| files::lstat(&path)),
         Request::Realpath { path } => pooled(to, move |_| files::realpath(&path)),
-        Request::Truncate { path, size } => pooled(to, move |_| files::truncate(&path, size)),
-        Request::Fsync { path } => pooled(to, move |_| files::fsync(&path)),
-        Request::Rename { path, to: new_path } => pooled(to, move |_| files::rename(&path, &new_path)),
-        Request::Mkdir { path, recursive } => pooled(to, move |_| files::mkdir(&path, recursive)),
-        Request::Rm { path, recursive, force } => pooled(to, move |_| files::rm(&path, recursive, force)),
+        Request::Truncate { path, size } => change(footprint, to, move |_| files::truncate(&path, size)),
+        Request::Fsync { path } => change(footprint, to, move |_| files::fsync(&path)),
+        Request::Rename { path, to: new_path } => change(footprint, to, move |_| files::rename(&path, &new_path)),
+        Request::Mkdir { path, recursive } => change(footprint, to, move |_| files::mkdir(&path, recursive)),
+        Request::Rm { path, recursive, force } => change(footprint, to, move |_| files::rm(&path, recursive, force)),
         Request::Mkdtemp { path } => pooled(to, move |_| files::mkdtemp(&path)),
-        Request::Write(write) => pooled(to, move |session| files::write(&session.handles, &write, frame.payload())),
-        Request::Save(save) => pooled(to, move |session| files::save(&session.handles, save, frame.payload())),
+        Request::Write(write) => {
+            let work = move |session: &Session| files::write(&session.handles, &write, frame.payload());
+            match footprint {
+                Some(footprint) => session.order.submit(footprint, true, to, boxed(work)),
+                None => pooled(to, work),
+            }
+        }
+        Request::Save(save) => {
+            change(footprint, to, move |session| files::save(&session.handles, save, frame.payload()))
+        }
         Request::Open(open) => pooled(to, move |session| files::open(session, &open)),
         Request::Opendir { path, prefetch, packed } => {
             pooled(to, move |session| files::opendir(&session.handles, path, prefetch, packed == Some(true)))
@@ -91,11 +101,11 @@ fn handle_request(session: &Session, request: Request, frame: Frame, to: Respond
         }),
         Request::WriteChunk { handle } => found(to, handles.writer(handle), |to, file| {
             let turn = file.next_turn();
-            file.lane.clone().run(&session.pool, job(to, move |_| file.write_chunk(turn, frame.payload())));
+            continue_writing(file, to, move |file| file.write_chunk(turn, frame.payload()));
         }),
         Request::SaveCommit { handle } => found(to, handles.take_writer(handle), |to, file| {
             let turn = file.next_turn();
-            file.lane.clone().run(&session.pool, job(to, move |_| file.commit(turn)));
+            continue_writing(file, to, move |file| file.commit(turn));
         }),
         Request::Close { handle } => close(session, handle, to),
 
@@ -154,6 +164,35 @@ fn job<R: Into<Reply>>(to: Responder, work: impl FnOnce(&Session) -> Outcome<R> 
 
 fn pooled<R: Into<Reply>>(to: Responder, work: impl FnOnce(&Session) -> Outcome<R> + Send + 'static) {
     to.session().pool.clone().run(job(to, work));
+}
+
+fn boxed<R: Into<Reply>>(work: impl FnOnce(&Session) -> Outcome<R> + Send + 'static) -> Work {
+    Box::new(move |session| work(session).map(Into::into))
+}
+
+/// Runs a change in its turn. Without a footprint it has none to wait for.
+fn change<R: Into<Reply>>(
+    footprint: Option<Footprint>,
+    to: Responder,
+    work: impl FnOnce(&Session) -> Outcome<R> + Send + 'static,
+) {
+    match footprint {
+        Some(footprint) => to.session().clone().order.submit(footprint, false, to, boxed(work)),
+        None => pooled(to, work),
+    }
+}
+
+/// Runs a chunk or a commit behind the earlier ones of its file.
+fn continue_writing<R: Into<Reply>>(
+    file: Arc<Writer>,
+    to: Responder,
+    work: impl FnOnce(Arc<Writer>) -> Outcome<R> + Send + 'static,
+) {
+    let session = to.session().clone();
+    match file.footprint.clone().filter(|_| session.features.order) {
+        None => file.lane.clone().run(&session.pool, job(to, move |_| work(file))),
+        footprint => change(footprint, to, move |_| work(file)),
+    }
 }
 
 fn abortable(to: Responder, work: impl FnOnce(&Session, &Abort) -> Outcome<Reply> + Send + 'static) {

@@ -11,6 +11,7 @@ pub struct Features {
     pub prefetch: bool,
     pub credit: bool,
     pub save: bool,
+    pub order: bool,
 }
 
 impl Features {
@@ -18,7 +19,12 @@ impl Features {
     pub fn from_environment() -> Self {
         let listed = std::env::var("PI_ENV_FEATURES").ok();
         let on = |name| listed.as_ref().is_none_or(|listed| listed.split(',').any(|item| item.trim() == name));
-        Self { prefetch: on(feature::PREFETCH), credit: on(feature::CREDIT), save: on(feature::SAVE) }
+        Self {
+            prefetch: on(feature::PREFETCH),
+            credit: on(feature::CREDIT),
+            save: on(feature::SAVE),
+            order: on(feature::ORDER),
+        }
     }
 }
 
@@ -29,6 +35,7 @@ pub fn hello(features: Features) -> Hello {
         (feature::PREFETCH, features.prefetch),
         (feature::CREDIT, features.credit),
         (feature::SAVE, features.save),
+        (feature::ORDER, features.order),
     ];
     Hello {
         protocol: PROTOCOL_VERSION,

@@ -53,6 +53,10 @@ fn read_frames(mut input: impl Read) -> io::Result<()> {
             Ok(0) | Err(_) => return Err(io::Error::other("it ends inside a frame")),
             Ok(count) => &buffer[..count],
         };
+        // After a pause that outlasted the session, these requests could land on top of a later session's work.
+        if sys::is_client_gone() {
+            return Ok(());
+        }
         HEARD.store(true, Ordering::Relaxed);
         while let Some(frame) = decoder.decode(&mut bytes).map_err(io::Error::other)? {
             dispatch::handle_frame(&SESSION, frame);

@@ -10,7 +10,7 @@ use pi_env_protocol::{FrameType, RequestId, WireError, code};
 use serde::Serialize;
 
 use crate::failure::{self, Outcome};
-use crate::files::Handles;
+use crate::files::{Handles, Order};
 use crate::hello::Features;
 use crate::outbox::{Callback, Outbox, Outgoing, Queue, SMALL_BYTES};
 use crate::pool::{MAX_WORKERS, Pool};
@@ -22,6 +22,7 @@ pub struct Session {
     pub outbox: Outbox,
     pub pool: Arc<Pool>,
     pub handles: Handles,
+    pub order: Order,
     live: Mutex<HashMap<RequestId, Live>>,
 }
 
@@ -54,6 +55,7 @@ impl Session {
             outbox: Outbox::default(),
             pool: Arc::default(),
             handles: Handles::default(),
+            order: Order::default(),
             live: Mutex::default(),
         }
     }
@@ -98,6 +100,10 @@ pub struct Responder {
 impl Responder {
     pub fn new(session: &Arc<Session>, id: RequestId) -> Self {
         Self { session: session.clone(), id, queue: Queue::Control, is_live: false, answered: false }
+    }
+
+    pub fn id(&self) -> RequestId {
+        self.id
     }
 
     pub fn session(&self) -> &Arc<Session> {

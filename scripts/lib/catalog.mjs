@@ -70,6 +70,7 @@ const CATALOG = {
   ps: { apt: "procps" },
   python3: { apt: "python3" },
   rg: { apt: "ripgrep", conda: "ripgrep", cargo: "ripgrep" },
+  prlimit: { apt: "util-linux" },
   setpriv: { apt: "util-linux" },
   strace: { apt: "strace" },
   unshare: { apt: "util-linux" },

@@ -25,7 +25,11 @@ for (const [daemon, features] of Object.entries(DAEMONS)) {
 
     test("null saves only where nothing is, and makes the folders", async () => {
       const first = await save("new/f", "one", null);
-      assert.deepEqual(first, { saved: true, info: await infoOf(host.env, "new/f") });
+      assert.deepEqual(first, {
+        saved: true,
+        info: await infoOf(host.env, "new/f"),
+        ...(!features && { atomic: false }),
+      });
       assert.deepEqual(await save("new/f", "two", null), { saved: false, info: first.info });
       assert.equal(text("new/f"), "one");
     });

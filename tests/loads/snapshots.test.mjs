@@ -46,7 +46,7 @@ class Gate {
 }
 
 describe("prefetched snapshots", () => {
-  const host = useChain({ features: "prefetch,credit,save" });
+  const host = useChain({ features: "prefetch,credit,save,order,hangUp" });
 
   async function setUp(t) {
     const gate = new Gate();

@@ -19,7 +19,7 @@ async function countingEnv(t, chain) {
 describe("with the daemon's features", () => {
   let chain;
   before(async () => {
-    chain = await startChain({ features: "prefetch,credit,save" });
+    chain = await startChain({ features: "prefetch,credit,save,order,hangUp" });
     await prepare(chain.env);
   });
   after(() => chain.stop());

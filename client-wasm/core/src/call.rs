@@ -100,6 +100,7 @@ impl Call {
             Signal::Abort | Signal::CallbackFailed => {
                 self.callback_failed.set(self.callback_failed.get() || signal == Signal::CallbackFailed);
                 self.aborted_at.set(self.aborted_at.get().or(Some(state.now)));
+                state.abandon_change(self.id, false);
             }
         }
         self.waker.wake_by_ref();
@@ -113,7 +114,7 @@ impl Call {
         if self.is_aborted() { Err(Failure::aborted()) } else { Ok(()) }
     }
 
-    /// From now on an abort waits this long for the real result, though never through an outage.
+    /// From now on an abort waits this long for the real result. Only an infinite wait lasts through an outage.
     pub(crate) fn set_patience(&self, patience: Millis) {
         self.patience.set(patience);
     }
@@ -132,7 +133,7 @@ impl Call {
 
     fn gives_up(&self, state: &mut State) -> bool {
         let Some(limit) = self.aborted_at.get().map(|at| at + self.patience.get()) else { return false };
-        if state.now >= limit || !state.link.is_open() {
+        if state.now >= limit || (limit.is_finite() && !state.link.is_open()) {
             return true;
         }
         state.wake_at(limit, self.id);
@@ -163,8 +164,7 @@ impl Call {
             self.watch_link(state);
             return None;
         }
-        if matches!(role, Role::Mutation | Role::Program) && state.session.requests.has_strays() {
-            state.held_back.push(self.id);
+        if matches!(role, Role::Mutation | Role::Program) && state.holds_back(self.id) {
             return None;
         }
         state.remote.clone().map(Ok)

@@ -144,9 +144,8 @@ impl Client {
     /// When to call [`Client::handle_deadline`].
     pub fn poll_deadline(&self) -> Option<Millis> {
         let state = &mut *self.shared.state.borrow_mut();
-        let strays = state.session.requests.age_strays(state.now, state.link.stream().acknowledged());
         let alarms = state.alarms.earliest().into_iter();
-        alarms.chain(strays).chain(state.link.deadline(state.call_waits())).reduce(Millis::min)
+        alarms.chain(state.heartbeat_deadline()).chain(state.link.deadline(state.call_waits())).reduce(Millis::min)
     }
 
     /// What lets another connection take the session over.
@@ -180,6 +179,8 @@ impl Client {
             let state = &mut *self.shared.state.borrow_mut();
             state.alarms.clear(id);
             state.link_watchers.remove(id.0);
+            state.abandon_change(id, true);
+            state.free_slot(id);
         } else if let Some(task) = self.tasks.borrow_mut().get(id.0) {
             task.work = Some(work);
         }

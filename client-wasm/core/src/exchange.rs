@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use pi_env_link::Millis;
-use pi_env_protocol::request::{Handle, Request};
+use pi_env_protocol::request::{Handle, Meaning, Request};
 use pi_env_protocol::{Frame, FrameType, RequestId, WireError};
 use serde::de::DeserializeOwned;
 
@@ -13,7 +13,7 @@ use crate::call::Shared;
 use crate::requests::{Inbox, Pending, Role, Undo};
 use crate::schedule::Load;
 use crate::state::State;
-use crate::{Call, Failure, Outcome, json};
+use crate::{Call, CallId, Failure, Outcome, json};
 
 /// How long an abort waits to learn what became of a mutation.
 pub const MUTATION_PATIENCE_MS: Millis = 1_000.0;
@@ -22,7 +22,8 @@ pub struct Exchange {
     pub id: RequestId,
     shared: Rc<Shared>,
     generation: u32,
-    role: Role,
+    /// The call that sent it, if it changes anything.
+    change: Option<CallId>,
     undo: Undo,
     inbox: Rc<RefCell<Inbox>>,
     /// Which of its call's round trips this is.
@@ -38,7 +39,11 @@ impl Call {
             cost.bytes_sent += size as u64;
             cost
         });
-        Ok(self.exchange(id, request.meaning().role, request.meaning().undo, inbox))
+        let Meaning { role, undo, .. } = request.meaning();
+        if role == Role::Mutation {
+            self.state().note_change_sent(self.id, id);
+        }
+        Ok(self.exchange(id, role, undo, inbox))
     }
 
     /// Takes the frames of a terminal that an earlier connection opened.
@@ -48,7 +53,7 @@ impl Call {
         pending.get(id.0).is_none().then(|| {
             pending.insert(
                 id.0,
-                Pending { role, undo, inbox: Some(inbox.clone()), departure: None, end_offset: 0, env: None },
+                Pending { role, undo, inbox: Some(inbox.clone()), departure: None, change: None, env: None },
             );
             self.exchange(id, role, undo, inbox)
         })
@@ -56,7 +61,8 @@ impl Call {
 
     fn exchange(&self, id: RequestId, role: Role, undo: Undo, inbox: Rc<RefCell<Inbox>>) -> Exchange {
         let (shared, generation) = (self.shared.clone(), self.generation.get());
-        Exchange { id, shared, generation, role, undo, inbox, round_trip: self.cost().round_trips + 1 }
+        let change = (role == Role::Mutation).then_some(self.id);
+        Exchange { id, shared, generation, change, undo, inbox, round_trip: self.cost().round_trips + 1 }
     }
 
     /// One request without a payload, and its result.
@@ -68,11 +74,16 @@ impl Call {
         if role == Role::Mutation {
             self.set_patience(MUTATION_PATIENCE_MS);
         }
-        self.send(&request, &[], load)?.next(self).await
+        let exchange = self.send(&request, &[], load)?;
+        if role == Role::Mutation {
+            self.finish_sending();
+        }
+        exchange.next(self).await
     }
 
     pub(crate) fn lease(&self, handle: Handle, role: Role) -> Lease {
-        Lease { handle, generation: self.generation.get(), role, is_open: true, shared: self.shared.clone() }
+        let change = (role == Role::Mutation).then_some(self.id);
+        Lease { handle, generation: self.generation.get(), change, is_open: true, shared: self.shared.clone() }
     }
 }
 
@@ -105,6 +116,14 @@ impl Exchange {
         frames.front().is_some_and(is_wanted).then(|| frames.pop_front())?
     }
 
+    /// Drops the frames ahead of the first such one, if that is here already.
+    pub fn skip_to(&self, is_wanted: impl FnMut(&Frame) -> bool) {
+        let frames = &mut self.inbox.borrow_mut().frames;
+        for _ in 0..frames.iter().position(is_wanted).unwrap_or(0) {
+            frames.pop_front();
+        }
+    }
+
     /// Stops listening to a terminal, and leaves it running.
     pub fn disown(self) {
         let mut state = self.shared.state.borrow_mut();
@@ -122,7 +141,7 @@ impl Drop for Exchange {
         }
         match (state.session.requests.abandon(self.id), self.inbox.borrow().frames.back()) {
             (Some(Undo::Cancel), _) => state.link.write(Frame::cancel(self.id)),
-            (None, Some(unread)) if self.undo == Undo::CloseHandle => state.close_unclaimed(unread, self.role),
+            (None, Some(unread)) if self.undo == Undo::CloseHandle => state.close_unclaimed(unread, self.change),
             _ => {}
         }
     }
@@ -136,7 +155,8 @@ pub fn parse<T: DeserializeOwned>(frame: &Frame) -> Outcome<T> {
 pub struct Lease {
     pub handle: Handle,
     pub generation: u32,
-    role: Role,
+    /// The call that writes through it, if any.
+    change: Option<CallId>,
     is_open: bool,
     shared: Rc<Shared>,
 }
@@ -146,10 +166,11 @@ impl Lease {
     pub fn end(&mut self, call: &Call, request: &Request) -> Outcome<Exchange> {
         let exchange = call.send(request, &[], Load::Untimed)?;
         self.is_open = false;
-        if let Some(pending) = call.state().session.requests.pending.get(exchange.id.0) {
-            // If its caller leaves, later mutations wait for it.
-            pending.role = self.role;
+        // A `close` changes nothing by itself, but for a written file it is the end of the change.
+        if let Some(writer) = self.change.filter(|_| exchange.change.is_none()) {
+            call.state().note_change_sent(writer, exchange.id);
         }
+        call.finish_sending();
         Ok(exchange)
     }
 }
@@ -158,7 +179,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let mut state = self.shared.state.borrow_mut();
         if self.is_open && state.generation == self.generation {
-            state.close_handle(self.handle, self.role);
+            state.close_handle(self.handle, self.change);
         }
     }
 }

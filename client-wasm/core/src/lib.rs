@@ -2,12 +2,15 @@
 //!
 //! A [`Client`] is one connection. Its owner feeds it socket messages and the time, and carries out its [`Effect`]s.
 //! Work is a [`Call`]: one of the `async fn`s in [`ops`], run by the client's own executor. Beneath the calls, `requests`
-//! matches replies, `schedule` paces bulk data, and `link` keeps the session alive across sockets.
+//! matches replies, `changes` keeps writes in order, `slots` queues file calls, `schedule` paces bulk data, and `link`
+//! keeps the session alive across sockets.
 
 mod call;
+mod changes;
 mod client;
 mod exchange;
 mod failure;
+mod heartbeat;
 mod json;
 mod link;
 pub mod ops;
@@ -15,6 +18,7 @@ pub mod path;
 mod pipeline;
 mod requests;
 mod schedule;
+mod slots;
 mod snapshot;
 mod state;
 mod table;

@@ -10,10 +10,13 @@ use pi_env_protocol::reply::{Hello, Written};
 use pi_env_protocol::request::{Handle, Meaning, Request};
 use pi_env_protocol::{Frame, FrameType, MAX_FRAME_BYTES, PROTOCOL_VERSION, RequestId};
 
+use crate::changes::Changes;
+use crate::heartbeat::Heartbeat;
 use crate::link::{Event, Link};
 use crate::path::Paths;
 use crate::requests::{Inbox, Pending, Requests, Role, Undo};
 use crate::schedule::{Direction, Load, Scheduler};
+use crate::slots::Slots;
 use crate::snapshot::Snapshots;
 use crate::table::Table;
 use crate::wake::{Alarms, RunQueue};
@@ -29,10 +32,15 @@ pub struct Remote {
 #[derive(Default)]
 pub struct Session {
     pub requests: Requests,
+    pub changes: Changes,
+    pub slots: Slots,
+    pub heartbeat: Heartbeat,
     pub scheduler: Scheduler,
     pub snapshots: Snapshots,
     /// Requests in flight that asked for a prefetch.
     pub prefetches: usize,
+    /// How often `attachTerminal` was sent.
+    pub attach_requests: u32,
     next_id: u32,
     probed_at: Millis,
 }
@@ -52,7 +60,7 @@ pub struct State {
     pub runnable: RunQueue,
     /// Calls that wait for the link to open, pause or end.
     pub link_watchers: Table<()>,
-    /// Calls that wait for stray mutations to end.
+    /// Calls that wait for their turn among the changes.
     pub held_back: Vec<CallId>,
     pub alarms: Alarms,
     /// Its byte counts grow by those of `counted`, which a new session starts again.
@@ -109,8 +117,8 @@ impl State {
         }
         let size = frame.as_bytes().len();
         self.link.write(frame);
-        let (departure, end_offset) = (Some(scheduler.depart(self.now, id, load)), self.link.stream().written());
-        requests.pending.insert(id.0, Pending { role, undo, inbox, departure, end_offset, env: None });
+        let departure = Some(scheduler.depart(self.now, id, load));
+        requests.pending.insert(id.0, Pending { role, undo, inbox, departure, change: None, env: None });
         Ok((id, size))
     }
 
@@ -119,12 +127,10 @@ impl State {
         self.send(request, &[], load, None).ok().map(|(id, _)| id)
     }
 
-    /// Later mutations wait for a written file to be closed: a program cannot be run while it is open for writing.
-    pub fn close_handle(&mut self, handle: Handle, role: Role) {
-        if let Some(id) = self.tell(&Request::Close { handle }, Load::Untimed)
-            && role == Role::Mutation
-        {
-            self.session.requests.add_stray(id, self.link.stream().written());
+    /// Closing a written file is part of its `change`, since a program cannot be run while it is open for writing.
+    pub fn close_handle(&mut self, handle: Handle, change: Option<CallId>) {
+        if let Some((id, call)) = self.tell(&Request::Close { handle }, Load::Untimed).zip(change) {
+            self.note_change_sent(call, id);
         }
     }
 
@@ -158,10 +164,7 @@ impl State {
             }
         }
         self.runnable.extend(self.session.scheduler.due().filter(|_| self.link.is_open()));
-        self.session.requests.age_strays(self.now, self.link.stream().acknowledged());
-        if !self.session.requests.has_strays() {
-            self.runnable.extend(self.held_back.drain(..));
-        }
+        self.send_due_heartbeat();
     }
 
     pub fn observe_traffic(&mut self) {
@@ -195,6 +198,8 @@ impl State {
             .iter()
             .filter_map(|(_, pending)| pending.inbox.as_ref()?.borrow_mut().reader.take());
         readers.for_each(Waker::wake);
+        self.runnable.extend(session.slots.waiting());
+        self.wake_held_back();
     }
 
     fn deliver(&mut self, frame: Frame) {
@@ -202,7 +207,7 @@ impl State {
         let Session { requests, scheduler, snapshots, .. } = &mut self.session;
         let id = frame.id();
         let Some(pending) = requests.pending.get(id.0) else { return snapshots.note_change() };
-        let (role, undo, inbox) = (pending.role, pending.undo, pending.inbox.clone());
+        let (role, undo, inbox, change) = (pending.role, pending.undo, pending.inbox.clone(), pending.change);
         if role != Role::Read {
             snapshots.note_change();
         }
@@ -211,23 +216,26 @@ impl State {
         {
             scheduler.arrive(self.now, id, departure, frame.as_bytes().len());
         }
-        match inbox {
-            Some(inbox) => {
-                let mut inbox = inbox.borrow_mut();
-                inbox.frames.push_back(frame);
-                inbox.reader.take().into_iter().for_each(Waker::wake);
-            }
-            None if undo == Undo::CloseHandle => self.close_unclaimed(&frame, role),
-            None => {}
+        if inbox.is_none() && undo == Undo::CloseHandle {
+            self.close_unclaimed(&frame, change);
+        }
+        if let Some(call) = change.filter(|_| kind != FrameType::Event) {
+            self.note_change_answered(call, &frame);
+        }
+        self.count_heartbeat(id);
+        if let Some(inbox) = inbox {
+            let mut inbox = inbox.borrow_mut();
+            inbox.frames.push_back(frame);
+            inbox.reader.take().into_iter().for_each(Waker::wake);
         }
         if self.session.next_id >= FIRST_RELAY_REQUEST_ID - 0x10_0000 {
             self.link.abandon("the session has used up its two billion request ids; the next call opens a new one");
         }
     }
 
-    pub fn close_unclaimed(&mut self, reply: &Frame, role: Role) {
+    pub fn close_unclaimed(&mut self, reply: &Frame, change: Option<CallId>) {
         if let Some(Written { handle: Some(handle) }) = json::read(reply.json()) {
-            self.close_handle(handle, role);
+            self.close_handle(handle, change);
         }
     }
 }

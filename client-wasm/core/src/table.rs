@@ -21,6 +21,14 @@ impl<T> Table<T> {
         self.0.get_mut(at).filter(|entry| entry.0 == id).map(|entry| &mut entry.1)
     }
 
+    pub fn peek(&self, id: u32) -> Option<&T> {
+        self.0.get(self.position(id)).filter(|entry| entry.0 == id).map(|entry| &entry.1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn remove(&mut self, id: u32) -> Option<T> {
         self.get(id)?;
         self.0.remove(self.position(id)).map(|entry| entry.1)

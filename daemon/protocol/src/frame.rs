@@ -109,6 +109,11 @@ impl Frame {
         Self::small(FrameType::Cancel, id, br#"{"mode":"kill"}"#)
     }
 
+    /// Feature `order`: asks that a change which has not begun never does. For any other request it is a plain cancel.
+    pub fn withdraw(id: RequestId) -> Self {
+        Self::small(FrameType::Cancel, id, br#"{"mode":"withdraw"}"#)
+    }
+
     fn small(kind: FrameType, id: RequestId, json: &'static [u8]) -> Self {
         Self::from_parts(kind, id, json, &[]).unwrap_or_else(|_| unreachable!("a few bytes fit a frame"))
     }
@@ -116,6 +121,11 @@ impl Frame {
     /// Whether this cancel frame is a [`Frame::kill`].
     pub fn is_kill(&self) -> bool {
         self.parse::<serde_json::Value>().is_ok_and(|json| json["mode"] == "kill")
+    }
+
+    /// Whether this cancel frame is a [`Frame::withdraw`].
+    pub fn is_withdrawal(&self) -> bool {
+        self.parse::<serde_json::Value>().is_ok_and(|json| json["mode"] == "withdraw")
     }
 
     /// The frame's type, or `None` for one that both sides must ignore.

@@ -6,6 +6,7 @@
 mod error;
 pub mod event;
 mod fields;
+mod footprint;
 mod frame;
 mod line_scan;
 mod packed;
@@ -13,6 +14,7 @@ pub mod reply;
 pub mod request;
 
 pub use error::{WireError, code};
+pub use footprint::Footprint;
 pub use frame::{Frame, FrameDecoder, FrameError, FrameType, MAX_FRAME_BYTES, MAX_PAYLOAD_BYTES, RequestId};
 pub use line_scan::LineScanner;
 pub use packed::{pack_entry, unpack_entry};
@@ -46,4 +48,8 @@ pub mod feature {
     pub const CREDIT: &str = "credit";
     /// The `save` and `saveCommit` operations.
     pub const SAVE: &str = "save";
+    /// Changes to one file keep their order, and [`crate::Frame::withdraw`] stops one that has not begun.
+    pub const ORDER: &str = "order";
+    /// The `hangUp` and `leaveBackground` fields of `pty`.
+    pub const HANG_UP: &str = "hangUp";
 }

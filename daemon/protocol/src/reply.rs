@@ -212,6 +212,9 @@ pub struct Saved {
     pub info: Option<Info>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handle: Option<Handle>,
+    /// False if the file was written in place, and otherwise absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub atomic: Option<bool>,
 }
 
 /// The result of `exec`, `pty` and `process`.

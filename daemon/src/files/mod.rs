@@ -3,6 +3,7 @@
 mod directory;
 mod handles;
 mod list;
+mod order;
 mod paths;
 mod read;
 mod save;
@@ -15,10 +16,11 @@ use pi_env_protocol::reply::Info;
 pub use self::directory::opendir;
 pub use self::handles::{Handles, Resource};
 pub use self::list::list_files;
+pub use self::order::{Order, Work};
 pub use self::paths::{fsync, lstat, mkdir, mkdtemp, realpath, rename, rm, truncate};
 pub use self::read::open;
 pub use self::save::save;
-pub use self::write::write;
+pub use self::write::{Writer, write};
 use crate::sys::Stat;
 
 fn info(path: impl AsRef<Path>, stat: &Stat) -> Info {

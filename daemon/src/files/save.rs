@@ -78,12 +78,12 @@ impl Replacement {
         let saved = sys::fstat(file).during("fstat", path)?;
         sys::rename(self.draft.path(), &self.target).during("rename", path)?;
         sys::sync_directory(self.target.parent().unwrap_or(&self.target));
-        Ok(Saved { saved: true, info: Some(info(path, &saved)), handle: None })
+        Ok(Saved { saved: true, info: Some(info(path, &saved)), ..Saved::default() })
     }
 }
 
 /// Where a write to `path` would land, whether or not a file is there.
-fn behind_links(path: &str) -> Outcome<PathBuf> {
+pub(super) fn behind_links(path: &str) -> Outcome<PathBuf> {
     let mut target = PathBuf::from(path);
     for _ in 0..=MAX_LINKS {
         let Ok(destination) = fs::read_link(&target) else { return Ok(sys::realpath(&target).unwrap_or(target)) };

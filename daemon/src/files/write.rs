@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pi_env_protocol::reply::{Done, Saved, Written};
+use pi_env_protocol::reply::{Done, FileKind, Saved, Written};
 use pi_env_protocol::request::Write;
-use pi_env_protocol::{WireError, code};
+use pi_env_protocol::{Footprint, WireError, code};
 
 use super::paths::make_directories;
 use super::save::Replacement;
@@ -44,12 +44,16 @@ pub struct Writer {
     replacement: Option<Replacement>,
     turns_given: AtomicU64,
     turns_done: AtomicU64,
+    /// What its chunks touch. `None` for a FIFO or a device, whose chunks keep their order only among themselves.
+    pub footprint: Option<Footprint>,
     pub lane: Arc<Lane>,
 }
 
 impl Writer {
     pub(super) fn new(file: File, path: String, replacement: Option<Replacement>) -> Self {
-        Self { file, path, replacement, turns_given: 0.into(), turns_done: 0.into(), lane: Arc::default() }
+        let is_stored = sys::fstat(&file).is_ok_and(|stat| stat.kind == FileKind::File);
+        let footprint = is_stored.then(|| Footprint::of_file(&path));
+        Self { file, path, replacement, footprint, turns_given: 0.into(), turns_done: 0.into(), lane: Arc::default() }
     }
 
     pub fn next_turn(&self) -> Turn {
@@ -68,7 +72,7 @@ impl Writer {
         self.check(turn)?;
         match &self.replacement {
             Some(replacement) => replacement.commit(&self.file),
-            None => Resource::Writer(self).close().map(|_| Saved { saved: true, info: None, handle: None }),
+            None => Resource::Writer(self).close().map(|_| Saved { saved: true, ..Saved::default() }),
         }
     }
 

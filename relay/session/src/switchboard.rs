@@ -197,7 +197,8 @@ impl Switchboard {
             if self.terminals.contains_key(id) {
                 live.top_up(*id, daemon);
             } else {
-                daemon.send(Frame::cancel(*id));
+                // A change of the old owner must not land on top of one that the new owner makes.
+                daemon.send(Frame::withdraw(*id));
             }
         }
         for handle in std::mem::take(&mut self.handles).into_keys() {

@@ -45,7 +45,7 @@ export class Shell {
     const opening =
       cwd === undefined
         ? attachTerminal(connection, name, { onData })
-        : openTerminal(connection, { cwd, env, keep: name, onData, ...display.size() });
+        : openTerminal(connection, { cwd, env, keep: name, leaveBackground: true, onData, ...display.size() });
 
     this.remote = opening.then(
       (remote) => {

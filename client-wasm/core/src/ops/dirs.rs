@@ -54,7 +54,14 @@ async fn open(call: &Call, path: &[u16], wants_all: bool) -> Outcome<(OpenDir, P
     let prefetch = (wants_all && remote.hello.has(feature::PREFETCH)).then_some(PAGE_ENTRIES);
     // Packing changes the order, which is Windows' to choose.
     let packed = prefetch.map(|_| !remote.hello.is_windows());
-    let frame = call.request(Request::Opendir { path: wire(path), prefetch, packed }, Load::Untimed).await?;
+    let mut retries = 0;
+    let frame = loop {
+        call.take_slot().await?;
+        let reply = call.request(Request::Opendir { path: wire(path), prefetch, packed }, Load::Untimed).await;
+        if !wants_all || !call.should_reopen(reply.as_ref().err(), &mut retries) {
+            break reply?;
+        }
+    };
     let OpenedDir { handle, page } = parse(&frame)?;
     let (lease, prefix) = (call.lease(handle, Role::Read), remote.paths.entry_prefix(path));
     let mut page = page.unwrap_or_default();
@@ -161,6 +168,7 @@ pub async fn list_files(
     }
     let [max_entries, max_bytes, timeout_ms] = limits.map(|limit| limit.map(clamped));
     let request = ListFiles { path, hidden, gitignore, exclude, max_entries, max_bytes, timeout_ms };
+    call.take_slot().await?;
     let frame = call.request(Request::ListFiles(request), Load::Untimed).await?;
     for (tag, path) in frame.payload().split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
         visit(path, FileKind::from_record_tag(*tag).ok_or_else(Failure::bad_reply)?)?;

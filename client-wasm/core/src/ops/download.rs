@@ -107,10 +107,19 @@ impl OpenFile {
             Purpose::Head | Purpose::LineReader => (CHUNK_BYTES, Some(OpenMode::Read)),
             Purpose::BinaryReader { .. } => (READER_PREFETCH_BYTES, None),
         };
-        let prefetch = Prefetch::begin(call, most, !matches!(purpose, Purpose::Whole | Purpose::Head)).await?;
+        let is_for_reader = !matches!(purpose, Purpose::Whole | Purpose::Head);
         let no_follow = purpose == Purpose::BinaryReader { no_follow: true };
-        let request = Open { path: wire(&path), no_follow, mode, prefetch: prefetch.bytes };
-        let frame = call.request(Request::Open(request), Load::TimedIfLarge).await?;
+        let mut retries = 0;
+        let (prefetch, frame) = loop {
+            call.take_slot().await?;
+            let prefetch = Prefetch::begin(call, most, is_for_reader).await?;
+            let request = Open { path: wire(&path), no_follow, mode, prefetch: prefetch.bytes };
+            let reply = call.request(Request::Open(request), Load::TimedIfLarge).await;
+            // A reader keeps its descriptor, so waiting for other readers to open would not help.
+            if is_for_reader || !call.should_reopen(reply.as_ref().err(), &mut retries) {
+                break (prefetch, reply?);
+            }
+        };
         let Opened { handle, info, stat, prefetched, .. } = parse(&frame)?;
         let lease = call.lease(handle, Role::Read);
         let snapshot = prefetch.finish(&lease, prefetched, frame);

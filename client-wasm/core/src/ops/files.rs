@@ -1,9 +1,9 @@
 //! Operations on paths that move no content.
 
 use pi_env_link::Millis;
-use pi_env_protocol::code as wire_code;
 use pi_env_protocol::reply::Located;
 use pi_env_protocol::request::{Request, Write};
+use pi_env_protocol::{Footprint, code as wire_code};
 
 use super::{FileInfo, Place, exact};
 use crate::exchange::parse;
@@ -86,6 +86,7 @@ pub async fn change(call: &Call, place: &Place, change: Change) -> Outcome<()> {
             Request::Rename { path, to }
         }
     };
+    call.announce_change(Footprint::of(&request).unwrap_or_default()).await?;
     call.request(request, Load::Untimed).await?;
     if checks_again { call.check_abort() } else { Ok(()) }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use pi_env_protocol::event::{Event, EventKind};
 use pi_env_protocol::reply::{Attached, KeptTerminal, Terminals};
 use pi_env_protocol::request::{Process, Pty, Request};
-use pi_env_protocol::{code as wire_code, feature};
+use pi_env_protocol::{Frame, code as wire_code, feature};
 
 use super::Listener;
 use super::input::{Input, dimensions};
@@ -31,11 +31,13 @@ pub struct Launch {
     pub terminal: Option<[f64; 2]>,
     /// The name under which a terminal outlives a reload.
     pub keep: Option<String>,
+    /// Whether what a terminal leaves in the background lives on after its end.
+    pub leave_background: bool,
 }
 
 /// `openTerminal` and `openProcess`. Gives the exit code.
 pub async fn run(call: &Call, launch: Launch, listener: &dyn Listener) -> Outcome<u32> {
-    let Launch { cwd, argv, env, inherit_env, terminal, keep } = launch;
+    let Launch { cwd, argv, env, inherit_env, terminal, keep, leave_background } = launch;
     let size = terminal.map(dimensions).transpose()?;
     let remote = call.ready(Role::Program).await?;
     let cwd = wire(&remote.paths.folder(&*call.state().host, &cwd));
@@ -43,7 +45,21 @@ pub async fn run(call: &Call, launch: Launch, listener: &dyn Listener) -> Outcom
     let credit = remote.hello.has(feature::CREDIT).then(|| Credit::new(call, most));
     let granted = credit.as_ref().map(Credit::granted);
     let request = match size {
-        Some([cols, rows]) => Request::Pty(Pty { cwd, cols, rows, argv, env, inherit_env, credit: granted, keep }),
+        Some([cols, rows]) => {
+            let hang_up = remote.hello.has(feature::HANG_UP);
+            Request::Pty(Pty {
+                cwd,
+                cols,
+                rows,
+                argv,
+                env,
+                inherit_env,
+                credit: granted,
+                keep,
+                hang_up,
+                leave_background,
+            })
+        }
         None if remote.hello.has(feature::PROCESS) => {
             Request::Process(Process { cwd, argv: argv.unwrap_or_default(), env, inherit_env, credit: granted })
         }
@@ -60,12 +76,21 @@ pub async fn list_terminals(call: &Call) -> Outcome<Vec<KeptTerminal>> {
 
 /// `attachTerminal`. The recent output comes in one piece, before [`Listener::started`]. Gives the exit code.
 pub async fn attach_terminal(call: &Call, name: &str, listener: &dyn Listener) -> Outcome<u32> {
-    let kept = list_terminals(call).await?.into_iter().find(|terminal| terminal.name == name);
+    // The relay answers in order, so the list also marks the end of the replay for any earlier, aborted attach.
+    let terminals = loop {
+        let attach_requests = call.state().session.attach_requests;
+        let terminals = list_terminals(call).await?;
+        if call.state().session.attach_requests == attach_requests {
+            break terminals;
+        }
+    };
+    let kept = terminals.into_iter().find(|terminal| terminal.name == name);
     let missing = || Failure::new(wire_code::ENOENT, "no terminal is kept under that name; see `listTerminals`");
     let KeptTerminal { target, pid, .. } = kept.ok_or_else(missing)?;
     let remote = call.ready(Role::Read).await?;
     let taken = || Failure::new(wire_code::EEXIST, "that terminal is open on this connection already; use that object");
     let exchange = call.adopt(target).ok_or_else(taken)?;
+    call.state().session.attach_requests += 1;
     let attached = call.request(Request::AttachTerminal { target }, Load::Untimed).await;
     let offset = match attached.and_then(|reply| parse::<Attached>(&reply)) {
         Ok(attached) => attached.offset,
@@ -75,7 +100,10 @@ pub async fn attach_terminal(call: &Call, name: &str, listener: &dyn Listener) -
         }
     };
     let mut recent = Vec::new();
-    while let Some(frame) = exchange.take_if(|frame| parse::<Event>(frame).is_ok_and(|event| event.replay)) {
+    let is_replay = |frame: &Frame| parse::<Event>(frame).is_ok_and(|event| event.replay);
+    // After an aborted attach the relay goes on sending output, which the replay then repeats.
+    exchange.skip_to(is_replay);
+    while let Some(frame) = exchange.take_if(is_replay) {
         recent.extend_from_slice(frame.payload());
     }
     if !recent.is_empty() {

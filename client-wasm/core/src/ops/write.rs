@@ -1,13 +1,16 @@
 //! Writing, appending and saving.
 
+use std::future::poll_fn;
+use std::pin::pin;
+
 use pi_env_link::Millis;
 use pi_env_protocol::reply::{Info, Opened, Saved, Written};
 use pi_env_protocol::request::{FileVersion, Handle, Open, Request, Save, Write};
-use pi_env_protocol::{Frame, code as wire_code, feature};
+use pi_env_protocol::{Footprint, Frame, code as wire_code, feature};
 
 use super::{FileInfo, Place};
 use crate::exchange::{Exchange, Lease, MUTATION_PATIENCE_MS, parse};
-use crate::path::wire;
+use crate::path::{Text, wire};
 use crate::pipeline::{Pipeline, Step};
 use crate::requests::Role;
 use crate::schedule::{Direction, Load, SMALL_BYTES};
@@ -26,6 +29,10 @@ pub trait Source {
 
     /// The host has taken this many bytes so far.
     fn report(&self, _bytes: usize) {}
+
+    /// The call goes on without its caller, who is to get `failure` now and may then change the content. So later
+    /// reads must come from a copy.
+    fn release_caller(&self, _failure: Failure) {}
 }
 
 /// When `saveFile` may replace the file.
@@ -41,12 +48,30 @@ pub enum Condition {
 
 /// `writeFile`.
 pub async fn write_file(call: &Call, place: &Place, source: &dyn Source) -> Outcome<()> {
-    write(call, wire(&call.resolve(place).await?), false, source).await
+    write(call, wire(&announce(call, place).await?), false, source).await
 }
 
-/// `appendFile`.
+/// `appendFile`. Once it has begun, an abort does not stop it. If the link is down then, the caller gets `aborted` at
+/// once, and the rest is appended when the link is back.
 pub async fn append_file(call: &Call, place: &Place, source: &dyn Source) -> Outcome<()> {
-    write(call, wire(&call.resolve(place).await?), true, source).await
+    let mut appending = pin!(write(call, wire(&announce(call, place).await?), true, source));
+    let mut has_caller = true;
+    poll_fn(|context| {
+        let outcome = appending.as_mut().poll(context);
+        if outcome.is_pending() && has_caller && call.is_aborted() && !call.state().link.is_open() {
+            has_caller = false;
+            source.release_caller(call.explain(Failure::aborted()));
+        }
+        outcome
+    })
+    .await
+}
+
+/// Resolves the path, and takes the call's place among the changes to it.
+async fn announce(call: &Call, place: &Place) -> Outcome<Text> {
+    let path = call.resolve(place).await?;
+    call.announce_change(Footprint::of_file(&wire(&path))).await?;
+    Ok(path)
 }
 
 async fn write(call: &Call, path: String, append: bool, source: &dyn Source) -> Outcome<()> {
@@ -58,20 +83,26 @@ async fn write(call: &Call, path: String, append: bool, source: &dyn Source) -> 
     call.check_abort()
 }
 
-/// `saveFile`. Gives whether it saved, and the file that is there now.
-pub async fn save_file(
-    call: &Call,
-    place: &Place,
-    source: &dyn Source,
-    condition: Condition,
-) -> Outcome<(bool, Option<FileInfo>)> {
-    let path = call.resolve(place).await?;
-    let Saved { saved, info, .. } = if call.ready(Role::Mutation).await?.hello.has(feature::SAVE) {
+/// What became of a `saveFile`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SaveResult {
+    /// False if the condition failed.
+    pub saved: bool,
+    /// The file that is there now.
+    pub info: Option<FileInfo>,
+    /// False if the file was written in place, and otherwise `None`.
+    pub atomic: Option<bool>,
+}
+
+/// `saveFile`.
+pub async fn save_file(call: &Call, place: &Place, source: &dyn Source, condition: Condition) -> Outcome<SaveResult> {
+    let path = announce(call, place).await?;
+    let Saved { saved, info, atomic, .. } = if call.ready(Role::Mutation).await?.hello.has(feature::SAVE) {
         save_atomically(call, wire(&path), source, condition).await?
     } else {
         save_in_place(call, wire(&path), source, condition).await?
     };
-    Ok((saved, info.and_then(|info| call.describe(&path, info).ok())))
+    Ok(SaveResult { saved, info: info.and_then(|info| call.describe(&path, info).ok()), atomic })
 }
 
 async fn save_atomically(call: &Call, path: String, source: &dyn Source, condition: Condition) -> Outcome<Saved> {
@@ -89,11 +120,11 @@ async fn save_in_place(call: &Call, path: String, source: &dyn Source, condition
         let info = behind_links(call, &path).await?;
         let found = info.as_ref().map(|info| FileVersion::new(info.size, info.mtime_ms()));
         if condition != found.map_or(Condition::Absent, Condition::Version) {
-            return Ok(Saved { saved: false, info, handle: None });
+            return Ok(Saved { info, ..Saved::default() });
         }
     }
     write(call, path.clone(), false, source).await?;
-    Ok(Saved { saved: true, info: behind_links(call, &path).await.unwrap_or(None), handle: None })
+    Ok(Saved { saved: true, info: behind_links(call, &path).await.unwrap_or(None), handle: None, atomic: Some(false) })
 }
 
 async fn behind_links(call: &Call, path: &str) -> Outcome<Option<Info>> {
@@ -131,8 +162,15 @@ impl Upload<'_> {
         }
         call.check_abort()?;
         let keep = self.sent < size;
-        call.set_patience(if self.is_append && keep { Millis::INFINITY } else { MUTATION_PATIENCE_MS });
+        call.set_patience(MUTATION_PATIENCE_MS);
+        if self.is_append && keep {
+            call.set_patience(Millis::INFINITY);
+            call.insist_on_change();
+        }
         let exchange = call.send(&opening(keep), &self.source.read(0, self.sent)?, load)?;
+        if !keep {
+            call.finish_sending();
+        }
         let reply = exchange.next(call).await?;
         self.source.report(self.sent);
         Ok(reply)
@@ -160,8 +198,10 @@ impl Upload<'_> {
         let mut pipeline = Pipeline::new(self.call, Direction::Up, Role::Mutation);
         let (size, mut written, mut commit) = (self.source.size(), self.sent, None);
         while written < size {
-            let stops = self.call.is_aborted() && !self.is_append;
-            match pipeline.step(self.sent < size && !stops).await? {
+            let stops = || self.call.is_aborted() && !self.is_append;
+            match pipeline.step(self.sent < size && !stops()).await? {
+                // The abort came during the wait for this turn.
+                Step::Turn(_) if stops() => {}
                 Step::Turn(most) => {
                     let length = most.min(size - self.sent);
                     let (piece, load) = (self.source.read(self.sent, length)?, Load::Piece(Direction::Up, length));

@@ -31,7 +31,7 @@ use self::unix as backend;
 #[cfg(windows)]
 use self::windows as backend;
 // The daemon's own process and its surroundings.
-pub use backend::host::{OS, drive_cwds, home, start, stop, tmpdir};
+pub use backend::host::{OS, drive_cwds, home, is_client_gone, start, stop, tmpdir};
 // Files.
 pub use backend::errors::error_code;
 pub use backend::files::{

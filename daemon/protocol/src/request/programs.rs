@@ -78,6 +78,12 @@ pub struct Pty {
     /// For the relay: keeps the terminal under this name across a reload. The daemon ignores it.
     #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
     pub keep: Option<String>,
+    /// Feature `hangUp`: a cancel or the daemon's end hangs the terminal up first, and kills only what still runs later.
+    #[serde(default, deserialize_with = "lenient")]
+    pub hang_up: bool,
+    /// Feature `hangUp`: what outlives the hang-up in the background is not killed.
+    #[serde(default, deserialize_with = "lenient")]
+    pub leave_background: bool,
 }
 
 /// Gives a [`crate::reply::Exited`].

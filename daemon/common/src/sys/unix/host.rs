@@ -56,6 +56,14 @@ pub fn stop() {
     watchdog::stop();
 }
 
+/// Whether the reader of stdout has closed it. Requests that still wait in stdin then belong to a session that is over.
+pub fn is_client_gone() -> bool {
+    let mut stdout = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
+    // SAFETY: the pointer is to one entry.
+    unsafe { libc::poll(&mut stdout, 1, 0) };
+    stdout.revents & (libc::POLLERR | libc::POLLHUP) != 0
+}
+
 pub(super) fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
     let mut set = MaybeUninit::zeroed();
     // SAFETY: `sigemptyset` initialises the set.

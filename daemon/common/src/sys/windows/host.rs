@@ -73,3 +73,8 @@ pub fn drive_cwds() -> Vec<(String, String)> {
     });
     drives.collect()
 }
+
+/// Only a write tells that here.
+pub fn is_client_gone() -> bool {
+    false
+}

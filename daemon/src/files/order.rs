@@ -1,0 +1,202 @@
+//! The feature `order`: changes to one file run in the order of their arrival, and a withdrawn one never lands late.
+//!
+//! A change passes three stages. It is *queued* until all earlier changes to the same paths are over, and holds no
+//! thread meanwhile. Then a worker *resolves* its paths to the files behind them, which changes nothing but can block on
+//! a dead mount. Only then does it *run*. A change that is withdrawn before it runs never does. One that is withdrawn
+//! while it runs is waited for by later changes to the same files, under whatever name they reach them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+
+use pi_env_protocol::reply::FileKind;
+use pi_env_protocol::{Footprint, RequestId};
+
+use super::save::behind_links;
+use crate::failure::{Outcome, aborted};
+use crate::session::{Reply, Responder, Session};
+use crate::sys;
+use crate::threads::{lock, wait_until};
+
+/// What a change does once it may run.
+pub type Work = Box<dyn FnOnce(&Session) -> Outcome<Reply> + Send>;
+
+/// The changes of a session that are not over yet.
+#[derive(Default)]
+pub struct Order {
+    state: Mutex<State>,
+    /// Signalled when a change is over or withdrawn.
+    progress: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// By their number of arrival.
+    changes: BTreeMap<u64, Change>,
+    arrivals: u64,
+}
+
+struct Change {
+    id: RequestId,
+    footprint: Footprint,
+    /// Whether it steps out of the order if its file is a FIFO or a device, where a write may block for good.
+    may_write_to_stream: bool,
+    /// There while the change is queued.
+    work: Option<Work>,
+    /// There until the change runs.
+    responder: Option<Responder>,
+    /// There once it runs.
+    files: Option<Files>,
+    is_withdrawn: bool,
+    /// The queued changes that wait for this one.
+    followers: Vec<u64>,
+}
+
+/// What the paths of a change lead to.
+struct Files {
+    /// Without any link.
+    footprint: Footprint,
+    /// The device and inode of an existing file, which tell its hard links.
+    identity: Option<(u64, u64)>,
+    is_stream: bool,
+}
+
+impl Files {
+    fn resolve(footprint: &Footprint) -> Self {
+        let resolve = |path: &String| {
+            let followed = (!footprint.moves_names).then(|| behind_links(path).ok()).flatten();
+            without_linked_folders(&followed.unwrap_or_else(|| path.into())).to_string_lossy().into_owned()
+        };
+        let paths: Vec<String> = footprint.paths.iter().map(resolve).collect();
+        let stat = paths.first().and_then(|path| sys::stat(Path::new(path)).ok());
+        Self {
+            identity: stat.filter(|_| !footprint.moves_names).map(|stat| (stat.dev, stat.ino)),
+            is_stream: stat.is_some_and(|stat| stat.kind == FileKind::Other),
+            footprint: Footprint { paths, moves_names: footprint.moves_names },
+        }
+    }
+
+    fn overlap(&self, other: &Self) -> bool {
+        self.footprint.overlaps(&other.footprint) || (self.identity.is_some() && self.identity == other.identity)
+    }
+}
+
+/// Resolves the links in as many of the path's folders as exist.
+fn without_linked_folders(path: &Path) -> PathBuf {
+    let resolve = |folder: &Path| Some(sys::realpath(folder).ok()?.join(path.strip_prefix(folder).ok()?));
+    // The system refuses a longer path, whose folders would take long to try one by one.
+    let mut folders = path.ancestors().skip(1).take_while(|_| path.as_os_str().len() < sys::MAX_PATH_BYTES);
+    folders.find_map(resolve).unwrap_or_else(|| path.into())
+}
+
+impl Order {
+    /// Runs `work` on the pool, behind the earlier changes to the same paths. Never blocks.
+    pub fn submit(&self, footprint: Footprint, may_write_to_stream: bool, to: Responder, work: Work) {
+        let session = to.session().clone();
+        let change = Change {
+            id: to.id(),
+            footprint,
+            may_write_to_stream,
+            work: Some(work),
+            responder: Some(to),
+            files: None,
+            is_withdrawn: false,
+            followers: Vec::new(),
+        };
+        let mut state = lock(&self.state);
+        state.arrivals += 1;
+        let number = state.arrivals;
+        state.changes.insert(number, change);
+        self.start_ready(&session, state, vec![number]);
+    }
+
+    /// Answers the change `id` with `aborted` unless it runs already. Never blocks.
+    pub fn withdraw(&self, session: &Arc<Session>, id: RequestId) {
+        let mut state = lock(&self.state);
+        let Some((&number, change)) = state.changes.iter_mut().find(|(_, change)| change.id == id) else { return };
+        change.is_withdrawn = true;
+        let Some(responder) = change.responder.take() else { return };
+        let work = change.work.take();
+        self.remove(session, state, number);
+        responder.fail(aborted());
+        // The work can hold the last reference to an open file, and closing that can block.
+        if let Some(work) = work {
+            session.pool.run(Box::new(move || drop(work)));
+        }
+    }
+
+    /// Gives each of these queued changes to a worker, or makes it follow the last earlier change to its paths.
+    fn start_ready<'a>(&'a self, session: &Arc<Session>, mut state: MutexGuard<'a, State>, mut numbers: Vec<u64>) {
+        while let Some(number) = numbers.pop() {
+            let Some(work) = state.unblock(number) else { continue };
+            let worker_session = session.clone();
+            if !session.pool.run(Box::new(move || worker_session.order.serve(&worker_session, number, work))) {
+                // No worker is to be had, and the dropped responder says so.
+                numbers.extend(state.changes.remove(&number).into_iter().flat_map(|change| change.followers));
+            }
+        }
+    }
+
+    fn remove<'a>(&'a self, session: &Arc<Session>, mut state: MutexGuard<'a, State>, number: u64) {
+        if let Some(change) = state.changes.remove(&number) {
+            self.progress.notify_all();
+            self.start_ready(session, state, change.followers);
+        }
+    }
+
+    fn serve(&self, session: &Arc<Session>, number: u64, work: Work) {
+        let place = Place { session, number };
+        let Some(footprint) = lock(&self.state).changes.get(&number).map(|change| change.footprint.clone()) else {
+            return;
+        };
+        let files = Files::resolve(&footprint);
+        let is_clear = |state: &State| !state.changes.contains_key(&number) || !state.runs_withdrawn_on(&files);
+        let mut state = wait_until(&self.progress, lock(&self.state), None, |state| is_clear(state));
+        let Some(change) = state.changes.get_mut(&number) else { return };
+        let steps_out = files.is_stream && change.may_write_to_stream;
+        let Some(responder) = change.responder.take() else { return };
+        change.files = Some(files);
+        drop(state);
+        // The daemon may have been paused for longer than its session lasted, and a new session may have written since.
+        if sys::is_client_gone() {
+            return responder.fail(aborted());
+        }
+        let place = (!steps_out).then_some(place);
+        let outcome = work(session);
+        drop(place);
+        responder.finish(outcome);
+    }
+}
+
+impl State {
+    /// Takes the work of a queued change if nothing is ahead of it any more.
+    fn unblock(&mut self, number: u64) -> Option<Work> {
+        let footprint = &self.changes.get(&number)?.footprint;
+        let mut earlier = self.changes.range(..number).rev();
+        match earlier.find(|(_, change)| change.footprint.overlaps(footprint)).map(|(leader, _)| *leader) {
+            Some(leader) => {
+                self.changes.get_mut(&leader)?.followers.push(number);
+                None
+            }
+            None => self.changes.get_mut(&number)?.work.take(),
+        }
+    }
+
+    fn runs_withdrawn_on(&self, files: &Files) -> bool {
+        let mut withdrawn = self.changes.values().filter(|change| change.is_withdrawn);
+        withdrawn.any(|change| change.files.as_ref().is_some_and(|theirs| theirs.overlap(files)))
+    }
+}
+
+/// A change's place in the order, which it leaves when this is dropped, also by a panic.
+struct Place<'a> {
+    session: &'a Arc<Session>,
+    number: u64,
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let order = &self.session.order;
+        order.remove(self.session, lock(&order.state), self.number);
+    }
+}
