@@ -8,6 +8,9 @@ use crate::serve::serve;
 /// Does what the process's arguments say. Call it before the process has a second thread.
 pub fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    if let Some(status) = arguments.first().and_then(|first| pi_env_tools::main(first)) {
+        return status;
+    }
     let token = arguments.iter().skip_while(|word| *word != "--token").nth(1);
     match (arguments.first().map(String::as_str), token) {
         (Some("serve"), Some(token)) => {

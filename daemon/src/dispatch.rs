@@ -45,6 +45,7 @@ fn offered_part(mut request: Request, features: Features) -> Request {
         Request::Opendir { prefetch, packed, .. } if !features.prefetch => (*prefetch, *packed) = (None, None),
         Request::Exec(exec) if !features.credit => exec.credit = None,
         Request::Pty(pty) if !features.credit => pty.credit = None,
+        Request::Process(process) if !features.tools && process.tool.is_some() => return Request::Unknown,
         Request::Process(process) if !features.credit => process.credit = None,
         Request::Credit { .. } if !features.credit => return Request::Unknown,
         Request::Save(_) | Request::SaveCommit { .. } if !features.save => return Request::Unknown,

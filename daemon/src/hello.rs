@@ -12,6 +12,7 @@ pub struct Features {
     pub credit: bool,
     pub save: bool,
     pub order: bool,
+    pub tools: bool,
 }
 
 impl Features {
@@ -24,6 +25,7 @@ impl Features {
             credit: on(feature::CREDIT),
             save: on(feature::SAVE),
             order: on(feature::ORDER),
+            tools: on(feature::TOOLS),
         }
     }
 }
@@ -36,6 +38,7 @@ pub fn hello(features: Features) -> Hello {
         (feature::CREDIT, features.credit),
         (feature::SAVE, features.save),
         (feature::ORDER, features.order),
+        (feature::TOOLS, features.tools),
     ];
     Hello {
         protocol: PROTOCOL_VERSION,

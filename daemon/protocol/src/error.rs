@@ -43,6 +43,7 @@ pub mod code {
     pub const EACCES: &str = "EACCES";
     pub const EAGAIN: &str = "EAGAIN";
     pub const EBADF: &str = "EBADF";
+    pub const EBUSY: &str = "EBUSY";
     pub const EEXIST: &str = "EEXIST";
     pub const EINVAL: &str = "EINVAL";
     pub const EISDIR: &str = "EISDIR";
@@ -63,6 +64,9 @@ pub mod code {
     pub const SYMLINK: &str = "SYMLINK";
 
     pub const ABORTED: &str = "aborted";
+    pub const JOB_DAMAGED: &str = "job_damaged";
+    pub const JOB_ELSEWHERE: &str = "job_elsewhere";
+    pub const NOT_SUPPORTED: &str = "not_supported";
     pub const SHELL_UNAVAILABLE: &str = "shell_unavailable";
     pub const SPAWN_ERROR: &str = "spawn_error";
     pub const TIMEOUT: &str = "timeout";

@@ -12,6 +12,7 @@ mod line_scan;
 mod packed;
 pub mod reply;
 pub mod request;
+pub mod tools;
 
 pub use error::{WireError, code};
 pub use footprint::Footprint;
@@ -31,6 +32,9 @@ pub const SILENCE_LIMIT_MS: u64 = 30_000;
 /// What a shell reports for SIGKILL.
 pub const KILLED_EXIT_CODE: u32 = 137;
 
+/// Where a relay installs the daemon unless its config says otherwise, relative to the home folder.
+pub const DEFAULT_INSTALL_FOLDER: &str = ".pi/mobile/tools/web";
+
 /// The line that a daemon writes before its first frame.
 pub fn sync_line(token: &str) -> String {
     format!("PI-ENV {token}\n")
@@ -42,6 +46,8 @@ pub mod feature {
     pub const LIST_FILES: &str = "listFiles";
     /// The `process` operation.
     pub const PROCESS: &str = "process";
+    /// The `tool` field of `process`.
+    pub const TOOLS: &str = "tools";
     /// The `prefetch` field of `open`, `opendir` and `scanLines`.
     pub const PREFETCH: &str = "prefetch";
     /// The `credit` operation, and the `credit` field of `exec`, `pty` and `process`.

@@ -103,6 +103,11 @@ impl Control {
         });
     }
 
+    /// Queues the frame's payload as input that no request waits for, before the program starts.
+    pub(super) fn write_first(&self, frame: Frame) {
+        lock(&self.state).input.push_back(Input { frame, written: 0, answer: None });
+    }
+
     pub fn close_input(&self) -> Done {
         self.change(|state| {
             if state.input_end == InputEnd::Open {

@@ -7,6 +7,7 @@ mod control;
 mod drive;
 mod exec;
 mod raw;
+mod tool;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -32,8 +33,14 @@ pub fn start_pty(request: Pty, to: Responder) {
     start(Control::new(Kind::Terminal, request.credit), to, move |control, to| raw::run_pty(request, control, to));
 }
 
-pub fn start_process(request: Process, to: Responder) {
-    start(Control::new(Kind::Process, request.credit), to, move |control, to| raw::run_process(request, control, to));
+pub fn start_process(mut request: Process, to: Responder) {
+    let control = Control::new(Kind::Process, request.credit);
+    match tool::prepare(&mut request) {
+        Ok(Some(arguments)) => control.write_first(arguments),
+        Ok(None) => {}
+        Err(error) => return to.fail(error),
+    }
+    start(control, to, move |control, to| raw::run_process(request, control, to));
 }
 
 fn start(control: Control, to: Responder, run: impl FnOnce(&Control, &Responder) -> Outcome<Exited> + Send + 'static) {

@@ -27,6 +27,7 @@ pub fn run_pty(request: Pty, control: &Control, to: &Responder) -> Outcome<Exite
 
 pub fn run_process(request: Process, control: &Control, to: &Responder) -> Outcome<Exited> {
     let Process { cwd, argv, env, inherit_env, .. } = request;
+    let argv = argv.unwrap_or_default();
     run(&Launch { program: program_of(&argv)?, argv, cwd, env, inherit_env, wiring: Wiring::Process }, control, to)
 }
 

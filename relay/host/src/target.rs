@@ -10,7 +10,7 @@ use crate::{Code, Diagnosis};
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_INSTALL_DIR_BYTES: usize = 1024;
-const DEFAULT_INSTALL_DIR: &str = ".pi/mobile/tools/web";
+const DEFAULT_INSTALL_DIR: &str = pi_env_protocol::DEFAULT_INSTALL_FOLDER;
 
 /// One `[targets.NAME]` table of the relay's config.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -144,6 +144,12 @@ pub mod code {
     pub const UNAUTHORIZED: &str = "unauthorized";
     /// The session is unknown or has ended.
     pub const LOST: &str = "lost";
+    /// The daemon has died. Calls on jobs go on in a new session after this and the next two.
+    pub const DAEMON_EXITED: &str = "daemon_exited";
+    /// The ssh connection has broken.
+    pub const HOST_DISCONNECTED: &str = "host_disconnected";
+    /// ssh cannot reach the host.
+    pub const HOST_UNREACHABLE: &str = "host_unreachable";
     /// Another owner has the session.
     pub const EVICTED: &str = "evicted";
 }

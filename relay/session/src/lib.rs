@@ -126,6 +126,7 @@ impl Session {
     /// The daemon has answered `hello`.
     pub fn handle_started(&mut self, now: Millis, hello: Box<RawValue>) {
         if matches!(self.phase, Phase::Starting) {
+            self.switchboard.handle_hello(&hello);
             self.phase = Phase::Running { hello };
             self.daemon = DaemonPipe::new(now);
             self.last_frame_at = now;

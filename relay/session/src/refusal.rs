@@ -12,7 +12,6 @@ pub mod code {
     pub const CLOSED: &str = "closed";
     pub const DAEMON_FAILED: &str = "daemon_failed";
     pub const FORBIDDEN: &str = "forbidden";
-    pub const HOST_DISCONNECTED: &str = "host_disconnected";
     pub const HOST_REFUSED: &str = "host_refused";
     pub const ORIGIN_REFUSED: &str = "origin_refused";
     pub const PROTOCOL_ERROR: &str = "protocol_error";

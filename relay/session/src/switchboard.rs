@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 
 use pi_env_link::FIRST_RELAY_REQUEST_ID;
-use pi_env_protocol::reply::{Attached, FileKind, KeptTerminal, Opened, Terminals};
-use pi_env_protocol::request::{Handle, Meaning, Request, Role, Undo};
-use pi_env_protocol::{Frame, FrameType, RequestId, WireError, code};
+use pi_env_protocol::reply::{Attached, FileKind, Hello, KeptTerminal, Opened, Terminals};
+use pi_env_protocol::request::{Access, Handle, Meaning, Request, Role, Undo};
+use pi_env_protocol::{Frame, FrameType, RequestId, WireError, code, feature};
+use serde_json::value::RawValue;
 
 use crate::credit::Credit;
 use crate::daemon::{DaemonPipe, small_frame};
@@ -27,6 +28,8 @@ pub struct Switchboard {
     handles: BTreeMap<Handle, Source>,
     highest_id: u32,
     sharing: bool,
+    /// Whether the daemon's `hello` lists the feature `tools`.
+    daemon_has_tools: bool,
     requests: u64,
     denied: u64,
 }
@@ -50,6 +53,8 @@ impl Source {
 struct Live {
     /// Its frames go to the current owner.
     heard: bool,
+    /// The grant that it needed, which its credit and input need too.
+    access: Option<Access>,
     opens_handle: bool,
     is_watch: bool,
     output_bytes: u64,
@@ -58,9 +63,9 @@ struct Live {
 
 impl Live {
     fn new(request: &Request) -> Self {
-        let Meaning { role, undo, credit, .. } = request.meaning();
+        let Meaning { access, role, undo, credit, .. } = request.meaning();
         let (opens_handle, is_watch) = (undo == Undo::CloseHandle, role == Role::Watch);
-        Self { heard: true, opens_handle, is_watch, output_bytes: 0, credit: credit.map(Credit::new) }
+        Self { heard: true, access, opens_handle, is_watch, output_bytes: 0, credit: credit.map(Credit::new) }
     }
 
     /// Output that nobody hears fills no buffer, so it needs no share.
@@ -74,7 +79,23 @@ impl Live {
 impl Switchboard {
     pub fn new(limits: Limits) -> Self {
         let (live, terminals, handles) = Default::default();
-        Self { limits, live, terminals, handles, highest_id: 0, sharing: false, requests: 0, denied: 0 }
+        Self {
+            limits,
+            live,
+            terminals,
+            handles,
+            highest_id: 0,
+            sharing: false,
+            daemon_has_tools: false,
+            requests: 0,
+            denied: 0,
+        }
+    }
+
+    /// Takes note of what the daemon offers.
+    pub fn handle_hello(&mut self, hello: &RawValue) {
+        let hello = serde_json::from_str::<Hello>(hello.get());
+        self.daemon_has_tools = hello.is_ok_and(|hello| hello.has(feature::TOOLS));
     }
 
     /// Gives the relay's own answer, if it has one. An error ends the session.
@@ -112,7 +133,7 @@ impl Switchboard {
         daemon: &mut DaemonPipe,
     ) -> Result<Vec<Frame>, WireError> {
         let (id, request) = (frame.id(), parse(frame.json())?);
-        check_grant(&request, grants)
+        check_grant(self.access_for(&request), grants)
             .and(self.check_stream_read(&request, grants))
             .inspect_err(|_| self.denied += 1)?;
         // These let other requests end, so they get room beyond the limit.
@@ -123,6 +144,10 @@ impl Switchboard {
             return Err(WireError::new(code::EAGAIN, message));
         }
         match &request {
+            Request::Process(process) if process.tool.is_some() && !self.daemon_has_tools => {
+                let message = "this target's daemon has no host tools; remove the target's `daemon` setting";
+                return Err(WireError::new(code::NOT_SUPPORTED, message));
+            }
             Request::ListTerminals => return self.list_terminals(id),
             Request::AttachTerminal { target } => return self.attach_terminal(id, *target),
             Request::Pty(pty) => pty.keep.iter().try_for_each(|name| self.keep_terminal(id, name))?,
@@ -137,6 +162,17 @@ impl Switchboard {
         self.live.insert(id, Live::new(&request));
         daemon.send(frame);
         Ok(Vec::new())
+    }
+
+    /// Credit and input need the grant of the request that they are for, since a host tool may need less than `exec`.
+    fn access_for(&self, request: &Request) -> Option<Access> {
+        let target = match request {
+            Request::Credit { target, .. }
+            | Request::ProcessWrite { target }
+            | Request::ProcessCloseStdin { target } => self.live.get(target),
+            _ => None,
+        };
+        target.map_or(request.meaning().access, |live| live.access)
     }
 
     /// A daemon's own input is a pipe that `/dev/stdin` opens. Whoever takes bytes out of it moves the frame boundary,
@@ -289,8 +325,8 @@ fn parse(json: &[u8]) -> Result<Request, WireError> {
     Request::parse(json)
 }
 
-fn check_grant(request: &Request, grants: Grants) -> Result<(), WireError> {
-    let message = match request.meaning().access.map(Grant::needed_for) {
+fn check_grant(access: Option<Access>, grants: Grants) -> Result<(), WireError> {
+    let message = match access.map(Grant::needed_for) {
         None => "the relay does not know this operation; upgrade the relay".to_owned(),
         Some(Some(grant)) if !grants.has(grant) => {
             format!(

@@ -18,6 +18,7 @@ use pi_env_protocol::reply::Hello;
 pub use self::effect::{Effect, SocketId, Status};
 use self::liveness::{Liveness, Verdict};
 use self::session::Session;
+pub use self::session::random_id;
 use self::setbacks::Outage;
 use crate::{Failure, Host, Options, Outcome, code};
 

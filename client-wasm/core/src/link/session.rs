@@ -57,7 +57,8 @@ fn parse_ticket(ticket: &str) -> Option<(&str, &str)> {
     (is_id(route) && is_id(id)).then_some((route, id))
 }
 
-fn random_id(host: &dyn Host) -> String {
+/// 32 hex digits that nobody can guess.
+pub fn random_id(host: &dyn Host) -> String {
     let bits = host.random();
     format!("{:016x}{:016x}", (bits >> 64) as u64, bits as u64)
 }

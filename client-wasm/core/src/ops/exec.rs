@@ -14,6 +14,7 @@ use crate::exchange::MUTATION_PATIENCE_MS;
 use crate::path::wire;
 use crate::requests::Role;
 use crate::schedule::Load;
+use crate::state::Remote;
 use crate::{Call, CallId, Failure, Outcome};
 
 /// The most that a JavaScript timer takes.
@@ -62,6 +63,23 @@ pub async fn exec(call: &Call, command: Command, listener: &dyn Listener) -> Out
     let turn = turn.await;
     call.unregister(call.id);
     let Some(remote) = turn? else { return Ok(Exited { exit_code: KILLED_EXIT_CODE, spill_path: None }) };
+    let owner = command.owner;
+    let mut request = Exec { timeout, ..request(call, &remote, command) };
+    let has_credit = request.window.is_none() && remote.hello.has(feature::CREDIT);
+    let credit = has_credit.then(|| Credit::new(call, PIPE_CREDIT_BYTES));
+    request.credit = credit.as_ref().map(Credit::granted);
+    let request = Request::Exec(request);
+    let exchange = call.send(&request, &[], Load::Untimed)?;
+    drop(request);
+    if let Some(pending) = call.state().session.requests.pending.get(exchange.id.0) {
+        pending.env = Some(owner);
+    }
+    call.set_patience(MUTATION_PATIENCE_MS);
+    rank(call, follow(call, &exchange, credit, listener).await)
+}
+
+/// The request for a command, without its timeout and credit.
+pub(super) fn request(call: &Call, remote: &Remote, command: Command) -> Exec {
     let host = call.state().host.clone();
     let cwd = match &command.folder {
         Place { cwd, path } if path.is_empty() => remote.paths.folder(&*host, cwd),
@@ -74,27 +92,17 @@ pub async fn exec(call: &Call, command: Command, listener: &dyn Listener) -> Out
         let [max_bytes, max_lines, min_interval_ms, bytes_per_second] = window.map(clamped);
         Window { max_bytes, max_lines, min_interval_ms, bytes_per_second }
     });
-    let window = if command.wants_output { window } else { Some(SHUT_WINDOW) };
-    let credit = (window.is_none() && remote.hello.has(feature::CREDIT)).then(|| Credit::new(call, PIPE_CREDIT_BYTES));
-    let request = Request::Exec(Exec {
+    Exec {
         command: command.script,
         argv: command.argv,
         cwd: wire(&cwd),
         env,
         inherit_env: command.inherit_env,
         shell_path: command.shell_path.filter(|path| !path.is_empty()),
-        timeout,
         spill: command.spill.map(|[bytes, lines]| Spill { after_bytes: clamped(bytes), after_lines: clamped(lines) }),
-        window,
-        credit: credit.as_ref().map(Credit::granted),
-    });
-    let exchange = call.send(&request, &[], Load::Untimed)?;
-    drop(request);
-    if let Some(pending) = call.state().session.requests.pending.get(exchange.id.0) {
-        pending.env = Some(command.owner);
+        window: if command.wants_output { window } else { Some(SHUT_WINDOW) },
+        ..Exec::default()
     }
-    call.set_patience(MUTATION_PATIENCE_MS);
-    rank(call, follow(call, &exchange, credit, listener).await)
 }
 
 /// `cleanup`: kills the commands of one env, which then end with their exit codes.
@@ -111,7 +119,7 @@ pub fn cleanup(call: &Call, owner: u32) {
     }
 }
 
-fn timeout(seconds: f64) -> Outcome<Duration> {
+pub(super) fn timeout(seconds: f64) -> Outcome<Duration> {
     let millis = seconds * 1000.0;
     if millis > 0.0 && millis <= MAX_TIMEOUT_MS {
         return Ok(Duration::from_millis(millis.ceil() as u64));

@@ -79,7 +79,18 @@ impl Input {
         has_room.then(|| Ok(Some(lane.piece_bytes().min(PIECE_BYTES))))
     }
 
-    /// `None` closes stdin.
+    /// Sends behind all earlier writes. `None` closes stdin.
+    pub async fn write(&self, call: &Call, source: Option<&dyn Source>) -> Outcome<()> {
+        self.line.borrow_mut().push_back(call.id);
+        let outcome = self.send(call, source).await;
+        let mut line = self.line.borrow_mut();
+        if let Some(place) = line.iter().position(|id| *id == call.id) {
+            line.remove(place);
+        }
+        call.state().runnable.extend(line.front());
+        outcome
+    }
+
     async fn send(&self, call: &Call, source: Option<&dyn Source>) -> Outcome<()> {
         let target = self.target;
         let request = match source {
@@ -104,15 +115,7 @@ impl Input {
 
 /// `write`, or with `None` `closeStdin`. It ends when the bytes are on their way.
 pub async fn write(call: &Call, opener: CallId, source: Option<&dyn Source>) -> Outcome<()> {
-    let input = Input::of(call, opener)?;
-    input.line.borrow_mut().push_back(call.id);
-    let outcome = input.send(call, source).await;
-    let mut line = input.line.borrow_mut();
-    if let Some(place) = line.iter().position(|id| *id == call.id) {
-        line.remove(place);
-    }
-    call.state().runnable.extend(line.front());
-    outcome
+    Input::of(call, opener)?.write(call, source).await
 }
 
 /// `resize`. It does not stand in line, since a program that reads nothing may still redraw.

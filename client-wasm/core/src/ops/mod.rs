@@ -6,11 +6,13 @@ mod download;
 pub mod exec;
 pub mod files;
 pub mod input;
+pub mod jobs;
 pub mod lines;
 mod output;
 pub mod programs;
 pub mod read;
 pub mod session;
+mod tool;
 pub mod watch;
 pub mod write;
 

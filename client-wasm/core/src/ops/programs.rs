@@ -61,7 +61,8 @@ pub async fn run(call: &Call, launch: Launch, listener: &dyn Listener) -> Outcom
             })
         }
         None if remote.hello.has(feature::PROCESS) => {
-            Request::Process(Process { cwd, argv: argv.unwrap_or_default(), env, inherit_env, credit: granted })
+            let argv = Some(argv.unwrap_or_default());
+            Request::Process(Process { cwd, argv, tool: None, env, inherit_env, credit: granted })
         }
         None => return Err(Failure::new(code::NOT_SUPPORTED, "this daemon is too old for processes; upgrade it")),
     };

@@ -45,6 +45,9 @@ pub use backend::pipes::Pipes;
 pub use backend::shell::{login_shell, shell_command};
 pub use backend::spawn::{HAS_TERMINALS, spawn};
 pub use backend::watchdog::remove_if_killed;
+// Jobs, which only POSIX systems have.
+#[cfg(unix)]
+pub use backend::holder::*;
 // Watching.
 pub use backend::{Notifier, Subscription, needs_polling};
 
@@ -68,6 +71,15 @@ pub fn kind_of(file_type: FileType) -> FileKind {
         _ if file_type.is_dir() => FileKind::Directory,
         _ if file_type.is_file() => FileKind::File,
         _ => FileKind::Other,
+    }
+}
+
+/// Makes a write past `ulimit -f` fail as EFBIG, where it would otherwise kill the process.
+pub fn report_file_size_limit_as_error() {
+    // SAFETY: no handler is installed.
+    #[cfg(unix)]
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
 }
 

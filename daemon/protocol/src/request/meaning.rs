@@ -2,6 +2,7 @@
 //! this, and it has no default, so a new operation does not compile until it has a row there.
 
 use super::Request;
+use crate::tools::Tool;
 
 /// The grant that an operation needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +99,10 @@ impl Request {
             // The daemon ignores credit beside a window.
             Exec(exec) => program(Role::Mutation, exec.credit.filter(|_| exec.window.is_none())),
             Pty(pty) => program(Role::Program, pty.credit),
-            Process(process) => program(Role::Program, process.credit),
+            Process(process) => Meaning {
+                access: Some(process.tool.as_ref().map_or(Access::Exec, Tool::access)),
+                ..program(process.tool.as_ref().map_or(Role::Program, Tool::role), process.credit)
+            },
             PtyWrite { .. } | ProcessWrite { .. } | ProcessCloseStdin { .. } | AttachTerminal { .. } => input,
             PtyResize { .. } => input.prompt(),
             Credit { .. } | PtyForeground { .. } => Meaning::new(Access::Exec, Role::Read).prompt(),

@@ -138,10 +138,17 @@ impl Request {
         if !json.trim_ascii_start().starts_with(b"{") {
             return Err(WireError::new(code::EINVAL, "invalid request: not a JSON object"));
         }
-        serde_json::from_slice(json).map_err(|error| {
+        let request = serde_json::from_slice(json).map_err(|error| {
             // The text can quote a whole field, and the reply has to fit a frame.
             let cause: String = error.to_string().chars().take(200).collect();
             WireError::new(code::EINVAL, format!("invalid request: {cause}"))
-        })
+        })?;
+        // With both, the relay would check the tool's grant, and a daemon without tools would run the `argv`.
+        if let Self::Process(process) = &request
+            && process.argv.is_some() == process.tool.is_some()
+        {
+            return Err(WireError::new(code::EINVAL, "invalid request: `process` needs either `argv` or `tool`"));
+        }
+        Ok(request)
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::fields::{lenient, lenient_true, millis, string_pairs, yes};
+use crate::tools::Tool;
 
 /// Gives a [`crate::reply::Exited`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,7 +92,12 @@ pub struct Pty {
 #[serde(rename_all = "camelCase")]
 pub struct Process {
     pub cwd: String,
-    pub argv: Vec<String>,
+    /// A request has exactly one of `argv` and `tool`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub argv: Option<Vec<String>>,
+    /// Feature `tools`: the host tool to run. `cwd`, `env` and `inherit_env` then have no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<Tool>,
     #[serde(default, with = "string_pairs")]
     pub env: Vec<(String, String)>,
     #[serde(default = "yes", deserialize_with = "lenient_true")]

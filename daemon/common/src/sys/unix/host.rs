@@ -33,9 +33,8 @@ pub fn start(exit: fn(i32)) -> io::Result<(File, File)> {
         for signal in ENDING_SIGNALS.into_iter().chain([libc::SIGCHLD]) {
             libc::signal(signal, libc::SIG_DFL);
         }
-        // A write past `ulimit -f` then fails as EFBIG.
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
+    crate::sys::report_file_size_limit_as_error();
     flavour::seal_inherited_descriptors();
     watchdog::start()?;
     raise_descriptor_limit();
@@ -76,7 +75,7 @@ pub(super) fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
     }
 }
 
-fn raise_descriptor_limit() {
+pub(super) fn raise_descriptor_limit() {
     let mut original = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the pointer is valid.
     if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut original) } != 0 {

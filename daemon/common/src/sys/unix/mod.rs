@@ -3,6 +3,7 @@
 pub mod child;
 pub mod errors;
 pub mod files;
+pub mod holder;
 pub mod host;
 pub mod pipes;
 pub mod shell;

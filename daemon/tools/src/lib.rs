@@ -1,0 +1,47 @@
+//! Host tools: small programs inside the daemon's binary.
+//!
+//! For a `process` request that names a [`Tool`], the daemon runs its own binary with [`TOOL_ARGUMENT`] and writes the
+//! tool as the first frame to its stdin. From then on it is a process like any other, so flow control, resuming and
+//! cancelling need no code here. Each tool is a function that takes its arguments and a `FrameStream` on stdio.
+
+mod frames;
+mod installation;
+#[cfg(unix)]
+mod jobs;
+#[cfg(not(unix))]
+#[path = "jobs/unsupported.rs"]
+mod jobs;
+
+use std::process::ExitCode;
+
+use pi_env_protocol::tools::Tool;
+
+use crate::frames::Stdio;
+pub use crate::installation::own_binary;
+
+/// The first argument with which the daemon's binary runs a tool.
+pub const TOOL_ARGUMENT: &str = "tool";
+/// The first argument with which the daemon's binary becomes a job's holder.
+const HOLDER_ARGUMENT: &str = "hold-job";
+
+/// Does the work of a tool or a holder, if the process's first argument asks for that.
+pub fn main(first_argument: &str) -> Option<ExitCode> {
+    match first_argument {
+        TOOL_ARGUMENT => run_tool(&mut Stdio::stdio()),
+        HOLDER_ARGUMENT => jobs::hold(&mut Stdio::stdio()),
+        _ => return None,
+    }
+    // Failures travel as frames.
+    Some(ExitCode::SUCCESS)
+}
+
+fn run_tool(client: &mut Stdio) {
+    match client.receive_arguments() {
+        Ok(Tool::Job(request)) => {
+            let outcome = jobs::act(*request, client);
+            client.finish(outcome);
+        }
+        Ok(Tool::ListJobs { prefix }) => client.finish(jobs::list(&prefix)),
+        Err(error) => client.finish::<()>(Err(error)),
+    }
+}
