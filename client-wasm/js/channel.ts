@@ -1,7 +1,7 @@
 /** The inside of a connection: it makes the core on first use, starts calls in it, and keeps the state. */
 import { Caller, type Receiver, type Settled } from "./caller.js";
 import { type Failure, messageOf, RemoteError, shielded } from "./errors.js";
-import type { Name, Results } from "./operations.js";
+import type { Arguments, Name, Results } from "./operations.js";
 import type { ConnectionState, ConnectionStats, ConnectOptions } from "./options.js";
 import { FOREIGN_REQUEST } from "./quirks.js";
 import { Runtime } from "./runtime.js";
@@ -45,7 +45,11 @@ export class Channel {
     this.options = options;
   }
 
-  start<N extends Name>(name: N, args: object, { signal, receiver = {}, observer }: Extras = {}): Running<Results[N]> {
+  start<N extends Name>(
+    name: N,
+    args: Arguments[N],
+    { signal, receiver = {}, observer }: Extras = {},
+  ): Running<Results[N]> {
     const id = ++this.#calls;
     const abort = (): void => this.abort(id);
     const ignoreSignal = (): void => signal?.removeEventListener("abort", abort);

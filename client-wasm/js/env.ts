@@ -24,7 +24,7 @@ import type { Connection } from "./connection.js";
 import { ByteCollector, decode, EntryCollector, encode, variables } from "./content.js";
 import { exec } from "./exec.js";
 import { fileCall, same } from "./file-call.js";
-import type { Results } from "./operations.js";
+import type { Arguments, Results } from "./operations.js";
 import { binaryReader, dirReader, type Opened, textLineReader } from "./readers.js";
 import type { Operation } from "./telemetry.js";
 import { watch } from "./watcher.js";
@@ -222,17 +222,18 @@ export class RemoteExecutionEnv implements ExecutionEnv {
 
   #onPath<N extends Operation, T>(
     name: N,
-    args: object,
+    args: Omit<Arguments[N], "cwd" | "onPath">,
     context: Context,
     finish: (value: Results[N], id: number) => T,
     receiver?: Receiver,
   ): FileResult<T> {
-    return fileCall(this.#channel, name, context, { args: { ...args, cwd: this.cwd, onPath: true }, receiver, finish });
+    const whole = { ...args, cwd: this.cwd, onPath: true } as Arguments[N];
+    return fileCall(this.#channel, name, context, { args: whole, receiver, finish });
   }
 
-  #open<T>(
-    name: Operation & `open${string}`,
-    args: object,
+  #open<N extends Operation & `open${string}`, T>(
+    name: N,
+    args: Omit<Arguments[N], "cwd" | "onPath">,
     context: Context,
     reader: (opened: Opened) => T,
   ): FileResult<T> {

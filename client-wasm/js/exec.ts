@@ -12,11 +12,12 @@ import {
 } from "@earendil-works/pi-durable/env";
 import type { Channel } from "./channel.js";
 import { decode } from "./content.js";
+import type { Arguments } from "./operations.js";
 import { traceCall } from "./telemetry.js";
 
 export function exec(
   channel: Channel,
-  args: object,
+  args: Arguments["exec"],
   onOutput: ShellExecOptions["onOutput"],
   context: Context,
 ): Promise<Result<ShellExecResult, ExecutionError>> {

@@ -4,13 +4,13 @@ import { err, FileError, type FileErrorCode, ok, type Result } from "@earendil-w
 import type { Receiver, Settled } from "./caller.js";
 import type { Channel } from "./channel.js";
 import { messageOf, RemoteError } from "./errors.js";
-import type { Results } from "./operations.js";
+import type { Arguments, Results } from "./operations.js";
 import { type Operation, traceCall } from "./telemetry.js";
 
 export type FileResult<T> = Promise<Result<T, FileError>>;
 
 export interface FileCall<N extends Operation, T> {
-  args: object;
+  args: Arguments[N];
   receiver?: Receiver;
   /** Makes the caller's value from the core's, and the call's id. */
   finish: (value: Results[N], id: number) => T;

@@ -2,6 +2,7 @@
 import { orThrow } from "./caller.js";
 import { Channel } from "./channel.js";
 import type { Connection } from "./connection.js";
+import type { Arguments } from "./operations.js";
 
 export interface HostKeyScan {
   /** For `acceptHostKey`. */
@@ -25,7 +26,11 @@ export async function forgetHostKey(connection: Connection): Promise<void> {
 }
 
 /** Runs on a socket of its own, so the connection's session and state are not touched. */
-async function errand(connection: Connection, name: `${"scan" | "accept" | "forget"}HostKey`, args: object) {
+async function errand<N extends `${"scan" | "accept" | "forget"}HostKey`>(
+  connection: Connection,
+  name: N,
+  args: Arguments[N],
+) {
   const channel = new Channel({ ...connection.channel().options, resume: undefined });
   const followClose = (): void => void (connection.state.status === "closed" && channel.close());
   const unsubscribe = connection.onStateChange(followClose);

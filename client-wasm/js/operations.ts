@@ -1,6 +1,7 @@
-/** What each of the core's operations gives. `src/operations.rs` has their arguments. */
+/** What each of the core's operations takes and gives. The types in `Core` are generated from `src/arguments.rs`. */
 import type { FileInfo, LineScan, ShellExecResult } from "@earendil-works/pi-durable/env";
 import type { SaveResult } from "./env.js";
+import type * as Core from "./generated/core.js";
 import type { HostKeyScan } from "./host-keys.js";
 import type { KeptTerminal, TerminalForeground } from "./programs.js";
 
@@ -60,3 +61,58 @@ export interface Results {
 }
 
 export type Name = keyof Results;
+
+type None = Record<string, never>;
+type OnPath<More = unknown> = Core.OnPath & { onPath: true } & More;
+type OnOpened<More = unknown> = { opener: number } & More;
+type With<Options> = { options: Options | undefined };
+
+export interface Arguments {
+  absolutePath: OnPath;
+  appendFile: OnPath<Core.WithContent>;
+  canonicalPath: OnPath;
+  cleanup: Core.Cleanup;
+  createDir: OnPath<With<Core.ChangeOptions>>;
+  createTempDir: With<Core.TempOptions>;
+  createTempFile: With<Core.TempOptions>;
+  exec: Core.Exec;
+  exists: OnPath;
+  fileInfo: OnPath;
+  flushFile: OnPath;
+  joinPath: Core.JoinPath;
+  listDir: OnPath;
+  listFiles: OnPath<With<Core.ListOptions>>;
+  openBinaryReader: OnPath<With<Core.ReaderOptions>>;
+  openDirReader: OnPath;
+  openTextLineReader: OnPath;
+  readBinaryFile: OnPath;
+  readTextFile: OnPath;
+  readTextLines: OnPath<With<Core.LineOptions>>;
+  remove: OnPath<With<Core.ChangeOptions>>;
+  renameFile: OnPath<Core.Rename>;
+  saveFile: OnPath<Core.WithContent & With<Core.SaveOptions>>;
+  truncateFile: OnPath<Core.Truncate>;
+  watch: Core.Watch;
+  writeFile: OnPath<Core.WithContent>;
+
+  "reader.close": OnOpened;
+  "reader.info": OnOpened;
+  "reader.next": OnOpened<Core.NextPage>;
+  "reader.read": OnOpened<Core.ReadRange>;
+  "reader.readLine": OnOpened;
+  "reader.scanLines": OnOpened<With<Core.ScanOptions>>;
+
+  attachTerminal: Core.AttachTerminal;
+  openProcess: Core.OpenProgram;
+  openTerminal: Core.OpenProgram & With<Core.TerminalSize>;
+  listTerminals: None;
+  "program.closeStdin": OnOpened;
+  "program.foreground": OnOpened;
+  "program.resize": OnOpened<Core.TerminalSize>;
+  "program.write": OnOpened<Core.WithContent>;
+
+  info: None;
+  acceptHostKey: Core.AcceptHostKey;
+  forgetHostKey: None;
+  scanHostKey: None;
+}

@@ -3,6 +3,7 @@ import { orThrow } from "./caller.js";
 import type { Connection } from "./connection.js";
 import { encode, variables } from "./content.js";
 import { messageOf, RemoteError } from "./errors.js";
+import type { Arguments } from "./operations.js";
 
 interface ProgramOptions {
   /** May be `~` or relative to the remote home. */
@@ -94,10 +95,10 @@ export async function openProcess(connection: Connection, options: ProcessOption
   return { ...program, closeStdin: () => quietly(connection, "program.closeStdin", { opener }) };
 }
 
-async function terminal(
+async function terminal<N extends "openTerminal" | "attachTerminal">(
   connection: Connection,
-  name: "openTerminal" | "attachTerminal",
-  args: object,
+  name: N,
+  args: Arguments[N],
   options: Pick<TerminalOptions, "onData" | "signal">,
 ): Promise<RemoteTerminal> {
   const { program, opener } = await launch(connection, name, args, options.signal, (bytes, { replay = false }) =>
@@ -115,10 +116,10 @@ interface Output {
   replay?: boolean;
 }
 
-function launch(
+function launch<N extends "openTerminal" | "attachTerminal" | "openProcess">(
   connection: Connection,
-  name: "openTerminal" | "attachTerminal" | "openProcess",
-  args: object,
+  name: N,
+  args: Arguments[N],
   signal: AbortSignal | undefined,
   onOutput: (bytes: Uint8Array, about: Output) => unknown,
 ): Promise<{ program: RemoteProgram; opener: number }> {
@@ -155,10 +156,10 @@ function launch(
   });
 }
 
-async function quietly(
+async function quietly<N extends `program.${"write" | "resize" | "closeStdin"}`>(
   connection: Connection,
-  name: `program.${"write" | "resize" | "closeStdin"}`,
-  args: object,
+  name: N,
+  args: Arguments[N],
 ): Promise<void> {
   await connection.channel().start(name, args).settled;
 }

@@ -4,6 +4,7 @@ import type { BinaryReader, DirReader, TextLine, TextLineReader } from "@earendi
 import type { Channel } from "./channel.js";
 import { ByteCollector, decode, EntryCollector } from "./content.js";
 import { type FileCall, fileCall, same } from "./file-call.js";
+import type { Arguments } from "./operations.js";
 import type { Operation } from "./telemetry.js";
 
 export interface Opened {
@@ -16,9 +17,9 @@ function ask<N extends Operation, T>(
   { channel, opener, path }: Opened,
   name: N,
   context: Context,
-  call: FileCall<N, T>,
+  call: Omit<FileCall<N, T>, "args"> & { args: Omit<Arguments[N], "opener"> },
 ) {
-  return fileCall(channel, name, context, { ...call, args: { ...call.args, opener }, path });
+  return fileCall(channel, name, context, { ...call, args: { ...call.args, opener } as Arguments[N], path });
 }
 
 async function close({ channel, opener }: Opened): Promise<void> {

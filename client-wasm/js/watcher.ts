@@ -4,11 +4,12 @@ import { err, type FileChange, type FileWatcher, ok } from "@earendil-works/pi-d
 import type { Channel } from "./channel.js";
 import { shielded } from "./errors.js";
 import { type FileResult, fileError } from "./file-call.js";
+import type { Arguments } from "./operations.js";
 import { traceCall } from "./telemetry.js";
 
 export function watch(
   channel: Channel,
-  args: object,
+  args: Arguments["watch"],
   onChange: (change: FileChange) => void,
   context: Context,
 ): FileResult<FileWatcher> {

@@ -1,10 +1,13 @@
 //! The WebAssembly binding: it carries values between JavaScript and the core, and decides nothing.
 //!
 //! [`Core`] is one connection. `runtime` declares what JavaScript lends it, `operations` maps each call's name and
-//! arguments to the core, and `values` converts. No imported function may throw, or the core would stop mid-step.
+//! arguments to the core, `arguments` has their types, and `values` converts. No imported function may throw, or the
+//! core would stop mid-step.
 
+mod arguments;
 mod operations;
 mod runtime;
+mod typed;
 mod values;
 
 use std::cell::Cell;
@@ -79,7 +82,7 @@ impl Core {
     pub fn token_arrived(&self, socket: u32, answer: JsValue) {
         let answer = Args(answer);
         let token = answer.get("token").string().map_err(|_| answer.failure());
-        let trace = answer.get("trace").pairs().unwrap_or_default();
+        let trace = answer.field("trace").unwrap_or_default();
         self.client.handle_token(self.runtime.now(), SocketId(socket), token, trace);
         self.run();
     }

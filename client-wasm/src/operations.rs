@@ -1,5 +1,5 @@
 //! Each operation by its name: its arguments into the core's types, and its result out. `js/operations.ts` has the
-//! same table as types.
+//! same table as types, and `arguments` the structs that both use.
 
 use js_sys::Array;
 use pi_env_client::ops::dirs::{self, Listing, TreeOptions};
@@ -10,19 +10,23 @@ use pi_env_client::ops::session::{self, HostKeyAction};
 use pi_env_client::ops::watch::{self, Report, Scope};
 use pi_env_client::ops::write::{self, Condition, SaveResult, Source};
 use pi_env_client::ops::{self, Place, input, lines, read};
+use pi_env_client::path::Text;
 use pi_env_client::{Call, CallId, Failure, Outcome};
 use pi_env_protocol::request::{FileVersion, WatchExclude, WatchMode};
 use wasm_bindgen::JsValue;
 
+use crate::arguments::*;
 use crate::runtime::{Caller, Content, fitted};
+use crate::typed::Path;
 use crate::values::{self, Args, Record};
 
 pub async fn run(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outcome<JsValue> {
     // Boxed, so that a call holds the state of its own kind and not that of the largest.
-    if let Some(opener) = args.get("opener").0.as_f64() {
+    if let Some(opener) = args.field::<Option<f64>>("opener")? {
         Box::pin(on_opened(call, name, CallId(opener as u32), args, caller)).await
-    } else if args.get("onPath").flag(false) {
-        Box::pin(on_path(call, name, &place(args, &args.get("path"))?, args, caller)).await
+    } else if args.field("onPath")? {
+        let OnPath { cwd, path } = args.read()?;
+        Box::pin(on_path(call, name, &Place { cwd: cwd.0, path: path.0 }, args, caller)).await
     } else {
         Box::pin(on_host(call, name, args, caller)).await
     }
@@ -30,7 +34,7 @@ pub async fn run(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
 
 async fn on_path(call: &Call, name: &str, place: &Place, args: &Args, mut caller: &Caller) -> Outcome<JsValue> {
     let options = args.get("options");
-    let flag = |key, default| options.get(key).flag(default);
+    let content = || args.read::<WithContent>().map(|given| given.content);
     match name {
         "absolutePath" => return Ok(values::string(&files::absolute_path(call, place).await?)),
         "canonicalPath" => return Ok(values::string(&files::canonical_path(call, place).await?)),
@@ -38,22 +42,23 @@ async fn on_path(call: &Call, name: &str, place: &Place, args: &Args, mut caller
         "fileInfo" => return Ok(values::file_info(files::file_info(call, place).await?)),
         "listDir" => return Ok(listing(caller, dirs::list_dir(call, place).await?).into()),
         "listFiles" => {
+            let given: ListOptions = options.read()?;
             let options = TreeOptions {
-                hidden: flag("hidden", true),
-                gitignore: flag("gitignore", true),
-                exclude: options.get("exclude").optional(Args::strings)?.unwrap_or_default(),
-                max_entries: options.get("maxEntries").maybe_number(),
-                max_bytes: options.get("maxBytes").maybe_number(),
-                timeout_ms: options.get("timeoutMs").maybe_number(),
+                hidden: given.hidden.unwrap_or(true),
+                gitignore: given.gitignore.unwrap_or(true),
+                exclude: given.exclude.unwrap_or_default(),
+                max_entries: given.maxEntries,
+                max_bytes: given.maxBytes,
+                timeout_ms: given.timeoutMs,
             };
             let kinds = values::kinds();
             let mut visit = |path: &[u8], kind| fitted(caller.bytes(path, kinds[kind as usize].clone()));
             return Ok(dirs::list_files(call, place, options, &mut visit).await?.into());
         }
         "saveFile" => {
-            let source = Content::new(args.get("content"), Some(caller))?;
+            let source = Content::new(content()?, Some(caller))?;
             let SaveResult { saved, info, atomic } =
-                write::save_file(call, place, &source, condition(&options.get("ifUnchanged"))).await?;
+                write::save_file(call, place, &source, condition(options.read()?)?).await?;
             return Ok(Record::new()
                 .with("saved", saved)
                 .maybe("info", info.map(values::file_info))
@@ -61,20 +66,23 @@ async fn on_path(call: &Call, name: &str, place: &Place, args: &Args, mut caller
                 .into());
         }
         "readBinaryFile" | "readTextFile" => read::read_file(call, place, &mut caller).await?,
-        "readTextLines" => lines::read_lines(call, place, options.get("maxLines").maybe_number(), &mut caller).await?,
-        "writeFile" => write::write_file(call, place, &Content::new(args.get("content"), None)?).await?,
-        "appendFile" => write::append_file(call, place, &Content::new(args.get("content"), Some(caller))?).await?,
+        "readTextLines" => lines::read_lines(call, place, options.read::<LineOptions>()?.maxLines, &mut caller).await?,
+        "writeFile" => write::write_file(call, place, &Content::new(content()?, None)?).await?,
+        "appendFile" => write::append_file(call, place, &Content::new(content()?, Some(caller))?).await?,
         "openBinaryReader" => {
-            return Ok(values::string(&read::open_reader(call, place, flag("noFollow", false)).await?));
+            return Ok(values::string(
+                &read::open_reader(call, place, options.read::<ReaderOptions>()?.noFollow == Some(true)).await?,
+            ));
         }
         "openTextLineReader" => return Ok(values::string(&lines::open_reader(call, place).await?)),
         "openDirReader" => return Ok(values::string(&dirs::open_reader(call, place).await?)),
         _ => {
+            let ChangeOptions { recursive, force } = options.read()?;
             let change = match name {
-                "createDir" => Change::CreateDir { recursive: flag("recursive", true) },
-                "remove" => Change::Remove { recursive: flag("recursive", false), force: flag("force", false) },
-                "truncateFile" => Change::Truncate(args.get("size").number()),
-                "renameFile" => Change::Rename(args.get("to").text()?),
+                "createDir" => Change::CreateDir { recursive: recursive.unwrap_or(true) },
+                "remove" => Change::Remove { recursive: recursive == Some(true), force: force == Some(true) },
+                "truncateFile" => Change::Truncate(args.read::<Truncate>()?.size),
+                "renameFile" => Change::Rename(args.read::<Rename>()?.to.0),
                 "flushFile" => Change::Flush,
                 _ => return Err(unknown()),
             };
@@ -85,12 +93,10 @@ async fn on_path(call: &Call, name: &str, place: &Place, args: &Args, mut caller
 }
 
 async fn on_opened(call: &Call, name: &str, opener: CallId, args: &Args, mut caller: &Caller) -> Outcome<JsValue> {
-    let number = |key| args.get(key).number();
     match name {
         "reader.info" => return Ok(values::file_info(read::info(call, opener).await?)),
         "reader.scanLines" => {
-            let options = args.get("options");
-            let (start, end) = (options.get("startLine").number(), options.get("endLine").maybe_number());
+            let ScanOptions { startLine: start, endLine: end } = args.field("options")?;
             let scan = read::scan_lines(call, opener, start, end).await?;
             let fields = [
                 ("newlines", scan.newlines),
@@ -104,7 +110,7 @@ async fn on_opened(call: &Call, name: &str, opener: CallId, args: &Args, mut cal
             return Ok(fields.iter().fold(Record::new(), |scan, (key, value)| scan.with(key, *value as f64)).into());
         }
         "reader.next" => {
-            let (entries, done) = dirs::next_page(call, opener, number("maxEntries")).await?;
+            let (entries, done) = dirs::next_page(call, opener, args.read::<NextPage>()?.maxEntries).await?;
             return Ok(listing(caller, entries).with("done", done).into());
         }
         "reader.readLine" => {
@@ -112,13 +118,17 @@ async fn on_opened(call: &Call, name: &str, opener: CallId, args: &Args, mut cal
                 fitted(caller.bytes(&line.bytes, line.terminated.into()))?;
             }
         }
-        "reader.read" => read::read_at(call, opener, number("offset"), number("length"), &mut caller).await?,
+        "reader.read" => {
+            let ReadRange { offset, length } = args.read()?;
+            read::read_at(call, opener, offset, length, &mut caller).await?;
+        }
         "reader.close" => ops::close_reader(call, opener),
         "program.write" | "program.closeStdin" => {
-            let content = (name == "program.write").then(|| Content::new(args.get("content"), None)).transpose()?;
+            let WithContent { content } = args.read()?;
+            let content = (name == "program.write").then(|| Content::new(content, None)).transpose()?;
             input::write(call, opener, content.as_ref().map(|content| content as &dyn Source)).await?;
         }
-        "program.resize" => input::resize(call, opener, [number("cols"), number("rows")]).await?,
+        "program.resize" => input::resize(call, opener, terminal_size(args)?).await?,
         "program.foreground" => {
             if let Some(front) = input::foreground(call, opener).await? {
                 return Ok(Record::new().with("pid", front.pid).maybe("name", front.name).into());
@@ -131,24 +141,26 @@ async fn on_opened(call: &Call, name: &str, opener: CallId, args: &Args, mut cal
 
 async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outcome<JsValue> {
     let options = args.get("options");
-    let affix = |key| options.get(key).optional(Args::text);
     Ok(match name {
         "info" => session::info(call).await?.into(),
         "joinPath" => {
-            let parts = args.get("parts").items()?.iter().map(Args::text).collect::<Outcome<Vec<_>>>()?;
+            let parts = args.read::<JoinPath>()?.parts.into_iter().map(|part| part.0).collect::<Vec<_>>();
             values::string(&files::join_path(call, &parts).await?)
         }
-        "createTempDir" => values::string(&files::create_temp_dir(call, affix("prefix")?).await?),
+        "createTempDir" => {
+            let prefix = options.read::<TempOptions>()?.prefix;
+            values::string(&files::create_temp_dir(call, prefix.map(|prefix| prefix.0)).await?)
+        }
         "createTempFile" => {
-            let (prefix, suffix) = (affix("prefix")?.unwrap_or_default(), affix("suffix")?.unwrap_or_default());
-            values::string(&files::create_temp_file(call, &prefix, &suffix).await?)
+            let TempOptions { prefix, suffix } = options.read()?;
+            values::string(&files::create_temp_file(call, &or_empty(prefix), &or_empty(suffix)).await?)
         }
         "exec" => {
-            let exited = exec::exec(call, command(args, &options)?, caller).await?;
+            let exited = exec::exec(call, command(args.read()?)?, caller).await?;
             Record::new().with("exitCode", exited.exit_code).maybe("spillPath", exited.spill_path).into()
         }
         "cleanup" => {
-            exec::cleanup(call, args.get("owner").number() as u32);
+            exec::cleanup(call, args.read::<Cleanup>()?.owner as u32);
             JsValue::UNDEFINED
         }
         "watch" => {
@@ -156,22 +168,23 @@ async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
                 caller.report_cost(call);
                 caller.notify(change(report));
             };
-            watch::watch(call, scope(args, &options)?, &report).await?;
+            watch::watch(call, scope(args.read()?), &report).await?;
             JsValue::UNDEFINED
         }
         "openTerminal" | "openProcess" => {
+            let OpenProgram { options: given, env } = args.read()?;
             let launch = Launch {
-                cwd: options.get("cwd").text()?,
-                argv: options.get("argv").optional(Args::strings)?,
-                env: args.get("env").pairs()?,
-                inherit_env: options.get("inheritEnv").flag(true),
-                terminal: options.numbers(["cols", "rows"]).filter(|_| name == "openTerminal"),
-                keep: options.get("keep").optional(Args::string)?,
-                leave_background: options.get("leaveBackground").flag(false),
+                cwd: given.cwd.0,
+                argv: given.argv,
+                env,
+                inherit_env: given.inheritEnv.unwrap_or(true),
+                terminal: (name == "openTerminal").then(|| terminal_size(&options)).transpose()?,
+                keep: given.keep,
+                leave_background: given.leaveBackground == Some(true),
             };
             programs::run(call, launch, caller).await?.into()
         }
-        "attachTerminal" => programs::attach_terminal(call, &args.get("name").string()?, caller).await?.into(),
+        "attachTerminal" => programs::attach_terminal(call, &args.read::<AttachTerminal>()?.name, caller).await?.into(),
         "listTerminals" => {
             let terminals = programs::list_terminals(call).await?.into_iter();
             let describe = terminals.map(|kept| Record::new().with("name", kept.name).with("pid", kept.pid));
@@ -180,7 +193,7 @@ async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
         _ => {
             let action = match name {
                 "scanHostKey" => HostKeyAction::Scan,
-                "acceptHostKey" => HostKeyAction::Accept(args.get("lines").strings()?),
+                "acceptHostKey" => HostKeyAction::Accept(args.read::<AcceptHostKey>()?.lines),
                 "forgetHostKey" => HostKeyAction::Forget,
                 _ => return Err(unknown()),
             };
@@ -193,58 +206,57 @@ async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
     })
 }
 
-fn place(args: &Args, path: &Args) -> Outcome<Place> {
-    Ok(Place { cwd: args.get("cwd").text()?, path: path.text()? })
+fn or_empty(path: Option<Path>) -> Text {
+    path.map(|path| path.0).unwrap_or_default()
 }
 
-fn condition(expected: &Args) -> Condition {
-    match expected.numbers(["size", "mtimeMs"]) {
-        Some([size, mtime_ms]) => Condition::Version(FileVersion::new(size as u64, mtime_ms)),
-        None if expected.0.is_null() => Condition::Absent,
+fn terminal_size(given: &Args) -> Outcome<[f64; 2]> {
+    given.read().map(|TerminalSize { cols, rows }| [cols, rows])
+}
+
+fn condition(options: SaveOptions) -> Outcome<Condition> {
+    Ok(match options.ifUnchanged.read::<Option<Version>>()? {
+        Some(version) => Condition::Version(FileVersion::new(version.size as u64, version.mtimeMs)),
+        None if options.ifUnchanged.0.is_null() => Condition::Absent,
         None => Condition::Always,
-    }
+    })
 }
 
-fn command(args: &Args, options: &Args) -> Outcome<Command> {
-    let command = args.get("command");
+fn command(given: Exec) -> Outcome<Command> {
+    let (command, options) = (given.command, given.options);
     let (script, argv) =
-        if command.0.is_string() { (Some(command.string()?), None) } else { (None, Some(command.strings()?)) };
+        if command.0.is_string() { (Some(command.read()?), None) } else { (None, Some(command.read()?)) };
     Ok(Command {
-        owner: args.get("owner").number() as u32,
+        owner: given.owner as u32,
         script,
         argv,
-        folder: Place {
-            cwd: args.get("cwd").text()?,
-            path: options.get("cwd").optional(Args::text)?.unwrap_or_default(),
-        },
-        shell_path: args.get("shellPath").optional(Args::string)?,
-        shell_env: args.get("shellEnv").pairs()?,
-        env: args.get("env").pairs()?,
-        inherit_env: options.get("inheritEnv").flag(true),
-        timeout_seconds: options.get("timeout").maybe_number(),
-        spill: options.get("spill").numbers(["afterBytes", "afterLines"]),
-        window: options.get("window").numbers(["maxBytes", "maxLines", "minIntervalMs", "bytesPerSecond"]),
-        wants_output: options.get("onOutput").flag(false),
+        folder: Place { cwd: given.cwd.0, path: or_empty(options.cwd) },
+        shell_path: given.shellPath,
+        shell_env: given.shellEnv,
+        env: given.env,
+        inherit_env: options.inheritEnv.unwrap_or(true),
+        timeout_seconds: options.timeout,
+        spill: options.spill.map(|spill| [spill.afterBytes, spill.afterLines]),
+        window: options
+            .window
+            .map(|window| [window.maxBytes, window.maxLines, window.minIntervalMs, window.bytesPerSecond]),
+        wants_output: options.onOutput.0.is_truthy(),
     })
 }
 
-fn scope(args: &Args, options: &Args) -> Outcome<Scope> {
-    let mut targets = Vec::new();
-    for target in args.get("targets").items()? {
-        let exclude = target.get("exclude");
-        let names = exclude.get("names").optional(Args::strings)?.unwrap_or_default();
-        let exclude = WatchExclude { hidden: exclude.get("hidden").flag(false), names };
-        targets.push((place(args, &target.get("path"))?, target.get("recursive").flag(false), exclude));
-    }
-    let mode = options.get("mode").optional(Args::string)?;
-    Ok(Scope {
-        targets,
+fn scope(Watch { cwd, targets, options }: Watch) -> Scope {
+    let target = |WatchTarget { path, recursive, exclude }| {
+        let exclude = WatchExclude { hidden: exclude.hidden == Some(true), names: exclude.names.unwrap_or_default() };
+        (Place { cwd: cwd.0.clone(), path: path.0 }, recursive == Some(true), exclude)
+    };
+    Scope {
+        targets: targets.into_iter().map(target).collect(),
         mode: [WatchMode::Native, WatchMode::Polling]
             .into_iter()
-            .find(|known| mode.as_deref() == Some(mode_name(*known))),
-        poll_interval_ms: options.get("pollIntervalMs").maybe_number(),
-        max_directories: options.get("maxDirectories").maybe_number(),
-    })
+            .find(|known| options.mode.as_deref() == Some(mode_name(*known))),
+        poll_interval_ms: options.pollIntervalMs,
+        max_directories: options.maxDirectories,
+    }
 }
 
 fn mode_name(mode: WatchMode) -> &'static str {

@@ -23,28 +23,6 @@ impl Args {
         })
     }
 
-    /// Reads it with `read`, unless it is `undefined` or `null`.
-    pub fn optional<T>(&self, read: fn(&Self) -> Outcome<T>) -> Outcome<Option<T>> {
-        if self.0.is_null_or_undefined() { Ok(None) } else { read(self).map(Some) }
-    }
-
-    pub fn flag(&self, default: bool) -> bool {
-        if self.0.is_null_or_undefined() { default } else { self.0.is_truthy() }
-    }
-
-    /// NaN for what is no number, which the core then judges as it would a NaN.
-    pub fn number(&self) -> f64 {
-        self.0.as_f64().unwrap_or(f64::NAN)
-    }
-
-    pub fn maybe_number(&self) -> Option<f64> {
-        (!self.0.is_undefined()).then(|| self.number())
-    }
-
-    pub fn numbers<const N: usize>(&self, keys: [&str; N]) -> Option<[f64; N]> {
-        self.0.is_object().then(|| keys.map(|key| self.get(key).number()))
-    }
-
     /// Lone surrogates become U+FFFD.
     pub fn string(&self) -> Outcome<String> {
         self.bounded(MAX_FRAME_BYTES, "a string is longer than 16 MiB; pass large data in a file")
@@ -70,15 +48,6 @@ impl Args {
             return Err(Failure::invalid("a list of paths, names or arguments is not an array"));
         }
         Ok(self.0.unchecked_ref::<Array>().iter().map(Self).collect())
-    }
-
-    pub fn strings(&self) -> Outcome<Vec<String>> {
-        self.items()?.iter().map(Self::string).collect()
-    }
-
-    /// An array of `[name, value]`.
-    pub fn pairs(&self) -> Outcome<Vec<(String, String)>> {
-        self.items()?.iter().map(|pair| Ok((pair.get("0").string()?, pair.get("1").string()?))).collect()
     }
 
     pub fn failure(&self) -> Failure {
