@@ -1,5 +1,5 @@
 /** One call as the core sees it: where its output and its result go. No method may throw. */
-import type { FileKind } from "@earendil-works/pi-durable/env";
+import type { FileKind, Result } from "@earendil-works/pi-durable/env";
 import { type Failure, RemoteError } from "./errors.js";
 import type { CallObserver } from "./telemetry.js";
 
@@ -75,7 +75,7 @@ function attempt(step: () => void): boolean {
 }
 
 /** The value, or a rejection with the `RemoteError`. */
-export async function orThrow<T>(result: Promise<Settled<T>>): Promise<T> {
+export async function orThrow<T>(result: Promise<Result<T, RemoteError>>): Promise<T> {
   const settled = await result;
   if (settled.ok) return settled.value;
   throw settled.error;

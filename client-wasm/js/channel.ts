@@ -60,7 +60,7 @@ export class Channel {
         resolve(result);
       });
       const refuse = (error: unknown): void =>
-        caller.fail(name === "exec" ? "spawn_error" : "unknown", this.#refusal(error));
+        caller.fail(name.endsWith("exec") ? "spawn_error" : "unknown", this.#refusal(error));
       const begin = (): void => {
         const core = this.#isClosed ? undefined : this.#open().core;
         if (!core) throw new RemoteError(CLOSED);

@@ -24,6 +24,9 @@ import type { Connection } from "./connection.js";
 import { ByteCollector, decode, EntryCollector, encode, variables } from "./content.js";
 import { exec } from "./exec.js";
 import { fileCall, same } from "./file-call.js";
+import { JOB_ACCESS, type JobAccess } from "./job-exec.js";
+import type { DescribedJob } from "./job-types.js";
+import { getJob } from "./jobs.js";
 import type { Arguments, Results } from "./operations.js";
 import { binaryReader, dirReader, type Opened, textLineReader } from "./readers.js";
 import type { Operation } from "./telemetry.js";
@@ -68,6 +71,16 @@ export class RemoteExecutionEnv implements ExecutionEnv {
   readonly #options: RemoteExecutionEnvOptions;
   /** Tells this env's commands from those of others on the connection. */
   readonly #owner = ++envs;
+
+  /** @internal It is a field, so that it also works through a proxy or an object that inherits from this env. */
+  readonly [JOB_ACCESS]: JobAccess = {
+    exec: async ({ name, mayStart, onFound }, command, options, context) => {
+      const args = { ...this.#execArguments(command, options), onJob: true, name, mayStart } as const;
+      const result = await exec(this.#channel, "job.exec", args, options?.onOutput, context, onFound);
+      return result.ok ? { ok: true, value: JSON.parse(result.value) as DescribedJob } : result;
+    },
+    getJob: (name, context) => getJob(this.#options.connection, name, context),
+  };
 
   constructor(options: RemoteExecutionEnvOptions) {
     this.id = options.id;
@@ -204,20 +217,19 @@ export class RemoteExecutionEnv implements ExecutionEnv {
     options: ShellExecOptions | undefined,
     context: Context,
   ): Promise<Result<ShellExecResult, ExecutionError>> {
-    const { shellPath, shellEnv } = this.#options;
-    // Merged here, because an `undefined` in `env` hides a variable of `shellEnv`.
-    const inherited = variables({ ...shellEnv, ...options?.env });
-    const shell = { owner: this.#owner, cwd: this.cwd, shellPath, shellEnv: inherited };
-    return exec(
-      this.#channel,
-      { ...shell, command, options, env: variables(options?.env) },
-      options?.onOutput,
-      context,
-    );
+    return exec(this.#channel, "exec", this.#execArguments(command, options), options?.onOutput, context);
   }
 
   async cleanup(context: Context): Promise<void> {
     await fileCall(this.#channel, "cleanup", context, { args: { owner: this.#owner }, finish: same });
+  }
+
+  #execArguments(command: string | readonly string[], options: ShellExecOptions | undefined): Arguments["exec"] {
+    const { shellPath, shellEnv } = this.#options;
+    // Merged here, because an `undefined` in `env` hides a variable of `shellEnv`.
+    const inherited = variables({ ...shellEnv, ...options?.env });
+    const shell = { owner: this.#owner, cwd: this.cwd, shellPath, shellEnv: inherited };
+    return { ...shell, command, options, env: variables(options?.env) };
   }
 
   #onPath<N extends Operation, T>(

@@ -6,22 +6,23 @@ import {
   err,
   type Result,
   type ShellExecOptions,
-  type ShellExecResult,
   type ShellOutputInfo,
   toError,
 } from "@earendil-works/pi-durable/env";
 import type { Channel } from "./channel.js";
 import { decode } from "./content.js";
-import type { Arguments } from "./operations.js";
+import type { Arguments, Results } from "./operations.js";
 import { traceCall } from "./telemetry.js";
 
-export function exec(
+export function exec<N extends "exec" | "job.exec">(
   channel: Channel,
-  args: Arguments["exec"],
+  name: N,
+  args: Arguments[N],
   onOutput: ShellExecOptions["onOutput"],
   context: Context,
-): Promise<Result<ShellExecResult, ExecutionError>> {
-  return traceCall("exec", context, async (observer) => {
+  notify: () => void = () => {},
+): Promise<Result<Results[N], ExecutionError>> {
+  return traceCall(name, context, async (observer) => {
     let thrown: Error | undefined;
     const bytes = (bytes: Uint8Array, info: ShellOutputInfo): void => {
       try {
@@ -31,7 +32,7 @@ export function exec(
         thrown = toError(error);
       }
     };
-    const running = channel.start("exec", args, { signal: context.abortSignal, receiver: { bytes }, observer });
+    const running = channel.start(name, args, { signal: context.abortSignal, receiver: { bytes, notify }, observer });
     const settled = await running.settled;
     if (settled.ok) return settled;
     const cause = thrown ?? settled.error;

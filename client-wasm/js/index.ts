@@ -3,6 +3,8 @@ export { type Connection, connect, type HostInfo, nodePlatform } from "./connect
 export { RemoteExecutionEnv, type RemoteExecutionEnvOptions, type SaveOptions, type SaveResult } from "./env.js";
 export { isConnectionLost, RemoteError } from "./errors.js";
 export { acceptHostKey, forgetHostKey, type HostKeyScan, scanHostKey } from "./host-keys.js";
+export type { FollowOptions, Job, JobEnd, JobInfo, JobOptions, JobOutput } from "./job-types.js";
+export { getJob, listJobs, startJob } from "./jobs.js";
 export type { ConnectionState, ConnectionStats, ConnectOptions, SocketLike } from "./options.js";
 export {
   attachTerminal,

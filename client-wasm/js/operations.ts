@@ -53,6 +53,21 @@ export interface Results {
   "program.resize": undefined;
   "program.write": undefined;
 
+  /** JSON, as for the other operations on jobs that give a string. */
+  getJob: string;
+  listJobs: string;
+  startJob: { json: string; created: boolean };
+  "job.closeStdin": undefined;
+  "job.exec": string;
+  "job.follow": string;
+  "job.foreground": string;
+  "job.kill": string;
+  "job.remove": string;
+  "job.resize": undefined;
+  "job.stop": string;
+  "job.wait": string;
+  "job.write": undefined;
+
   /** JSON. */
   info: string;
   acceptHostKey: HostKeyScan;
@@ -65,6 +80,7 @@ export type Name = keyof Results;
 type None = Record<string, never>;
 type OnPath<More = unknown> = Core.OnPath & { onPath: true } & More;
 type OnOpened<More = unknown> = { opener: number } & More;
+type OnJob<More = unknown> = Core.OnJob & { onJob: true } & More;
 type With<Options> = { options: Options | undefined };
 
 export interface Arguments {
@@ -110,6 +126,20 @@ export interface Arguments {
   "program.foreground": OnOpened;
   "program.resize": OnOpened<Core.TerminalSize>;
   "program.write": OnOpened<Core.WithContent>;
+
+  getJob: OnJob;
+  listJobs: OnJob;
+  startJob: OnJob<Core.StartJob>;
+  "job.closeStdin": OnJob<Core.JobInput>;
+  "job.exec": OnJob<Core.Exec & Core.ExecJob>;
+  "job.follow": OnJob<Core.FollowJob>;
+  "job.foreground": OnJob;
+  "job.kill": OnJob<Core.KillJob>;
+  "job.remove": OnJob;
+  "job.resize": OnJob<Core.JobInput & Core.TerminalSize>;
+  "job.stop": OnJob;
+  "job.wait": OnJob;
+  "job.write": OnJob<Core.JobInput & Core.WithContent>;
 
   info: None;
   acceptHostKey: Core.AcceptHostKey;

@@ -2,8 +2,8 @@
 import { orThrow } from "./caller.js";
 import type { Connection } from "./connection.js";
 import { encode, variables } from "./content.js";
-import { messageOf, RemoteError } from "./errors.js";
 import type { Arguments } from "./operations.js";
+import { OutputCallback } from "./output-callback.js";
 
 interface ProgramOptions {
   /** May be `~` or relative to the remote home. */
@@ -125,24 +125,9 @@ function launch<N extends "openTerminal" | "attachTerminal" | "openProcess">(
 ): Promise<{ program: RemoteProgram; opener: number }> {
   const channel = connection.channel();
   return new Promise((resolve, reject) => {
-    let thrown: RemoteError | undefined;
-    const fail = (cause: unknown): void => {
-      thrown ??= new RemoteError(
-        { code: "callback_error", message: `an output callback threw: ${messageOf(cause)}` },
-        { cause },
-      );
-      channel.abort(opener, true);
-    };
-    const bytes = (bytes: Uint8Array, about: Output): void => {
-      try {
-        const busy = onOutput(bytes.slice(), about) as PromiseLike<unknown> | undefined;
-        if (typeof busy?.then !== "function") return;
-        channel.hold(opener, true);
-        busy.then(() => channel.hold(opener, false), fail);
-      } catch (error) {
-        fail(error);
-      }
-    };
+    const callback = new OutputCallback(channel);
+    const bytes = (bytes: Uint8Array, about: Output): void =>
+      callback.run(opener, () => onOutput(bytes.slice(), about));
     const notify = (pid: number): void => {
       // Copied, because the caller need not wait before it uses its buffer again.
       const write = (data: string | Uint8Array) =>
@@ -150,7 +135,7 @@ function launch<N extends "openTerminal" | "attachTerminal" | "openProcess">(
       resolve({ program: { pid, exited, write, close: stop }, opener });
     };
     const { id: opener, settled, stop } = channel.start(name, args, { signal, receiver: { bytes, notify } });
-    const exited = orThrow(settled).catch((error: unknown) => Promise.reject(thrown ?? error));
+    const exited = orThrow(settled).catch((error: unknown) => Promise.reject(callback.thrown ?? error));
     // Also marks the rejection as handled, for callers who never look at `exited`.
     exited.catch(reject);
   });

@@ -48,9 +48,22 @@ const OPERATIONS = [
   "reader.read",
   "reader.readLine",
   "reader.scanLines",
+  "getJob",
+  "listJobs",
+  "startJob",
+  "job.closeStdin",
+  "job.exec",
+  "job.follow",
+  "job.foreground",
+  "job.kill",
+  "job.remove",
+  "job.resize",
+  "job.stop",
+  "job.wait",
+  "job.write",
 ] as const;
 
-/** A method of `RemoteExecutionEnv`, or of a reader that it opened. */
+/** A method of `RemoteExecutionEnv`, or of a reader that it opened, or an operation on jobs. */
 export type Operation = (typeof OPERATIONS)[number];
 
 const OUTCOMES = ["ok", "error", "aborted"] as const;
@@ -63,7 +76,7 @@ export const envTelemetrySchema = defineTelemetrySchema({
   version: 1,
   spans: {
     "pi_env.call": {
-      description: "One call of an env or of a reader.",
+      description: "One call of an env, of a reader or on jobs.",
       parents: { kind: "any" },
       startAttributes: { operation },
       endAttributes: {

@@ -5,6 +5,7 @@
 //! core would stop mid-step.
 
 mod arguments;
+mod jobs;
 mod operations;
 mod runtime;
 mod typed;
@@ -53,7 +54,7 @@ impl Core {
             match outcome.map_err(|failure| call.explain(failure)) {
                 Ok(value) => caller.succeed(value),
                 Err(failure) => {
-                    let code = if name == "exec" { failure.exec_code() } else { failure.file_code() };
+                    let code = if name.ends_with("exec") { failure.exec_code() } else { failure.file_code() };
                     caller.fail(code, values::failure(&failure));
                 }
             }

@@ -27,6 +27,8 @@ pub async fn run(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
     } else if args.field("onPath")? {
         let OnPath { cwd, path } = args.read()?;
         Box::pin(on_path(call, name, &Place { cwd: cwd.0, path: path.0 }, args, caller)).await
+    } else if args.field("onJob")? {
+        Box::pin(crate::jobs::run(call, name, args, caller)).await
     } else {
         Box::pin(on_host(call, name, args, caller)).await
     }
@@ -210,7 +212,7 @@ fn or_empty(path: Option<Path>) -> Text {
     path.map(|path| path.0).unwrap_or_default()
 }
 
-fn terminal_size(given: &Args) -> Outcome<[f64; 2]> {
+pub fn terminal_size(given: &Args) -> Outcome<[f64; 2]> {
     given.read().map(|TerminalSize { cols, rows }| [cols, rows])
 }
 
@@ -222,7 +224,7 @@ fn condition(options: SaveOptions) -> Outcome<Condition> {
     })
 }
 
-fn command(given: Exec) -> Outcome<Command> {
+pub fn command(given: Exec) -> Outcome<Command> {
     let (command, options) = (given.command, given.options);
     let (script, argv) =
         if command.0.is_string() { (Some(command.read()?), None) } else { (None, Some(command.read()?)) };

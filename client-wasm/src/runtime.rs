@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use pi_env_client::ops::write::Source;
 use pi_env_client::ops::{Listener, Sink};
 use pi_env_client::{Call, Failure, Host, Outcome, code};
-use pi_env_protocol::event::{Event, OutputStream};
+use pi_env_protocol::event::{Event, OutputStream, Skipped};
 use wasm_bindgen::prelude::*;
 
 use crate::values::{self, Args, Record};
@@ -103,19 +103,21 @@ impl Listener for Caller {
     }
 
     fn output(&self, bytes: &[u8], event: &Event) {
-        let skipped = event.skipped.map(|skipped| {
-            Record::new()
-                .with("bytes", skipped.bytes as f64)
-                .with("newlines", skipped.newlines as f64)
-                .with("endsWithNewline", skipped.ends_with_newline)
-        });
-        let stream = if event.stream == Some(OutputStream::Stderr) { "stderr" } else { "stdout" };
-        let about = Record::new()
-            .with("stream", stream)
-            .maybe("skipped", skipped)
-            .maybe("replay", event.replay.then_some(true));
+        let about = describe_output(event.stream, event.skipped).maybe("replay", event.replay.then_some(true));
         self.bytes(bytes, about.into());
     }
+}
+
+/// Pi Durable's `ShellOutputInfo`.
+pub fn describe_output(stream: Option<OutputStream>, skipped: Option<Skipped>) -> Record {
+    let skipped = skipped.map(|skipped| {
+        Record::new()
+            .with("bytes", skipped.bytes as f64)
+            .with("newlines", skipped.newlines as f64)
+            .with("endsWithNewline", skipped.ends_with_newline)
+    });
+    let stream = if stream == Some(OutputStream::Stderr) { "stderr" } else { "stdout" };
+    Record::new().with("stream", stream).maybe("skipped", skipped)
 }
 
 /// The caller's own array, of which only a piece at a time is copied in.

@@ -74,7 +74,12 @@ async function bundle() {
   copyFileSync(join(GENERATED, "core_bg.wasm"), join(DIST, "core.wasm"));
   await build({
     absWorkingDir: SOURCE,
-    entryPoints: { index: "entries/embedded.ts", workerd: "entries/workerd.ts", otel: "otel.ts" },
+    entryPoints: {
+      index: "entries/embedded.ts",
+      workerd: "entries/workerd.ts",
+      otel: "otel.ts",
+      durable: "durable/index.ts",
+    },
     outdir: DIST,
     bundle: true,
     packages: "external",

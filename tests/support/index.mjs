@@ -4,6 +4,7 @@ export { getOrThrow } from "@earendil-works/pi-durable/env";
 export * from "./browsers.mjs";
 export * from "./chain.mjs";
 export * from "./folders.mjs";
+export * from "./jobs.mjs";
 export * from "./paths.mjs";
 export * from "./processes.mjs";
 export * from "./proxy.mjs";

@@ -1,8 +1,9 @@
 // The client's tests, written once for every runtime. Nothing in this folder may use an API of Node or of a page.
 import { badInputCases } from "./bad-input.mjs";
 import { conformanceCases } from "./conformance.mjs";
+import { jobCases } from "./jobs.mjs";
 
-const GROUPS = { conformance: conformanceCases, "bad input": badInputCases };
+const GROUPS = { conformance: conformanceCases, "bad input": badInputCases, jobs: jobCases };
 const CASE_LIMIT_MS = 60_000;
 
 /** Runs one group of cases against what `setup` describes, and gives `{name, error?}` for each. */

@@ -62,7 +62,10 @@ fn run_holder(assignment: &Assignment) -> Outcome<Claim> {
         let (input, output) = holder.stdin.take().zip(holder.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let mut stream = FrameStream::new(BufReader::new(output), input);
         stream.send(FrameType::Request, assignment, &[])?;
-        stream.receive()?.ok_or_else(|| io::Error::other("it died; start the job again to learn what became of it"))
+        let answer = stream.receive()?;
+        // The holder has gone on in a child of this process.
+        let _ = holder.try_wait();
+        answer.ok_or_else(|| io::Error::other("it died; start the job again to learn what became of it"))
     };
     parse(&ask().map_err(|error| WireError::new(code::SPAWN_ERROR, format!("cannot start the job's holder: {error}")))?)
 }

@@ -9,10 +9,10 @@ mod retry;
 use pi_env_protocol::request::Exec;
 use pi_env_protocol::tools::Tool;
 use pi_env_protocol::tools::jobs::{ExecRules, Follow, JobDefinition, JobRequest, Position};
-pub use pi_env_protocol::tools::jobs::{JobAction, JobEvent, JobInput};
+pub use pi_env_protocol::tools::jobs::{JobAction, JobEvent};
 use pi_env_protocol::{Frame, FrameType, code as wire_code};
 
-pub use self::input::send_input;
+pub use self::input::{Message, send_input};
 use self::retry::Retry;
 use super::exact;
 use super::exec::{self, Command};

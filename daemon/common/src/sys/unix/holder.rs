@@ -14,10 +14,16 @@ use super::child::Child;
 use super::{checked, host};
 use crate::sys::{flavour, report_file_size_limit_as_error};
 
-/// Gives this process a session of its own, which the end of the daemon or of the ssh login does not reach.
+/// Goes on as an orphan in a session of its own, so that nothing which kills the ssh login's processes, by their
+/// session or by their ancestry, reaches it. The process must still have one thread.
 pub fn become_holder() {
-    // SAFETY: `setsid` takes no pointers. It fails only for the leader of a group, which a tool's child is not.
-    unsafe { libc::setsid() };
+    // SAFETY: with one thread, the child may do anything. If there can be no child, this process is the holder.
+    unsafe {
+        if libc::fork() > 0 {
+            libc::_exit(0);
+        }
+        libc::setsid();
+    }
     flavour::name_this_process(c"pi-job");
     report_file_size_limit_as_error();
     // Each viewer takes a descriptor.
