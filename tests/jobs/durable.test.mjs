@@ -1,11 +1,11 @@
 // DurableBash in Node, on Pi's real harness and JSONL storage. tests/examples has it in a Durable Object.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { NodeExecutionEnv } from "@earendil-works/pi-durable/env/node";
 import { getJob, listJobs } from "pi-env-web";
-import { holderOf, isAlive, jobFolder, start, startJobChain, tempDir, waitFor } from "../support/index.mjs";
+import { holderOf, isAlive, start, startJobChain, tempDir, waitFor } from "../support/index.mjs";
 import { openHarness } from "./harness.mjs";
 
 const chain = await startJobChain();
@@ -26,24 +26,20 @@ async function scenario(t, { on = chain, command = SLOW, settings } = {}) {
     (existsSync(join(env.cwd, "runs")) ? (readFileSync(join(env.cwd, "runs"), "utf8").match(/\d+\n/g) ?? []) : []).map(
       Number,
     );
-  const stored = () =>
-    readdirSync(folder, { recursive: true })
-      .filter((name) => name.endsWith(".jsonl"))
-      .map((name) => readFileSync(join(folder, name), "utf8"))
-      .join("");
   return {
     env,
     runs,
     go: () => writeFileSync(join(env.cwd, "go"), ""),
-    /** Runs the harness in a process of its own, and kills that once the command runs and `hasComeFar` holds. */
-    async crash(hasComeFar = () => stored().includes("pi-env-web.started")) {
+    /** Runs the harness in a process of its own, and kills that once the command runs and the harness has said `moment`. */
+    async crash(moment = /^start is stored/m) {
       const link = { url: on.url, token: on.token, target: on.target };
       const child = start(process.execPath, [
         join(import.meta.dirname, "harness.mjs"),
         JSON.stringify({ ...options, link, cwd: env.cwd }),
       ]);
       await child.waitForOutput(/^connected/m);
-      await waitFor(() => runs().length > 0 && hasComeFar());
+      await child.waitForOutput(moment);
+      await waitFor(() => runs().length > 0);
       child.signal("SIGKILL");
       await child.exited;
     },
@@ -114,7 +110,7 @@ test("a missing folder or shell fails as it does with Pi's tool", async () => {
 for (const ends of ["after the harness is back", "while the harness is away"]) {
   test(`a killed harness gets the real result of a command that ends ${ends}`, async (t) => {
     const { crash, open, go, runs, job } = await scenario(t);
-    await crash(ends.startsWith("after") ? undefined : () => true);
+    await crash(ends.startsWith("after") ? undefined : /^connected/m);
     await chain.relay.restart("SIGKILL");
     if (ends.startsWith("while")) await job().then((found) => Promise.all([go(), found.wait()]));
     const running = (await open()).run();
@@ -211,7 +207,8 @@ for (const fate of ["lost", "missing"]) {
     await crash();
     const found = await job();
     for (const pid of [holderOf(found), found.pid]) process.kill(pid, "SIGKILL");
-    if (fate === "missing") rmSync(jobFolder(chain.sshd.home, found.name), { recursive: true });
+    await found.wait();
+    if (fate === "missing") await found.remove();
     const [result] = await (await open()).run();
     assert.match(result.text, /was interrupted and may have partially run/);
     assert.deepEqual([result.isError, result.text.startsWith("begun\n"), runs().length], [true, fate === "lost", 1]);

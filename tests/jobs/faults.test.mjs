@@ -103,7 +103,7 @@ for (const file of ["job.json", "started.json", "end.json"]) {
     const whole = readFileSync(join(folder, file));
     writeFileSync(join(folder, file), whole.subarray(0, 5));
     const damaged = { code: "job_damaged", message: new RegExp(`${file}.*delete the folder '${join(folder, "..")}'`) };
-    for (const call of [getJob(connection, file), startJob(connection, definition), job.wait()])
+    for (const call of [() => getJob(connection, file), () => startJob(connection, definition), job.wait])
       await assert.rejects(call, damaged);
     assert.ok((await listJobs(connection)).some(({ name }) => name === "bystander"));
     assert.equal(readFileSync(join(cwd, file), "utf8"), "\n");

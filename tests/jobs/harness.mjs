@@ -8,6 +8,7 @@ import { openNodeJsonlStorage } from "@earendil-works/pi-durable/storage/jsonl/n
 import { CodingTools } from "@earendil-works/pi-durable/tools";
 import { connect, RemoteExecutionEnv } from "pi-env-web";
 import { DurableBash } from "pi-env-web/durable";
+import { waitFor } from "../support/wait.mjs";
 
 /** `run()` submits the one prompt, or waits for it again, and gives the results as the model sees them. */
 export async function openHarness({ env, calls, folder, durable = true, settings, context = BACKGROUND_CONTEXT }) {
@@ -41,6 +42,7 @@ export async function openHarness({ env, calls, folder, durable = true, settings
 
   return {
     results,
+    runningTasks: async () => (await storage.scanTasks({ status: "running" }, 100, undefined, context)).items,
     async run() {
       await (await root.submit({ type: "input", content: "Go.", requestId: "only" }, context)).wait(context);
       return results();
@@ -55,5 +57,7 @@ if (import.meta.filename === process.argv[1]) {
   const connection = connect(link);
   connection.onStateChange(({ status }) => console.log(status));
   const harness = await openHarness({ ...options, env: new RemoteExecutionEnv({ connection, id: "host", cwd }) });
-  console.log(JSON.stringify(await harness.run()));
+  harness.run();
+  await waitFor(async () => (await harness.runningTasks()).some(({ memos }) => memos?.["pi-env-web.started"]));
+  console.log("start is stored");
 }
