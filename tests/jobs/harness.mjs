@@ -31,17 +31,17 @@ export async function openHarness({ env, calls, folder, durable = true, settings
   const { provider, id: modelId } = faux.getModel();
   const root = await harness.root(context, { agent: { model: { provider, modelId } } });
 
-  async function results() {
+  async function toolResults() {
     const { items } = await root.entries({}, 1000, undefined, context);
     const messages = items.toSorted((one, other) => one.id - other.id).flatMap((entry) => entry.model ?? []);
-    const textOf = (content) => content.map((block) => block.text).join("");
-    return messages
-      .filter(({ role }) => role === "toolResult")
-      .map(({ isError, content }) => ({ isError, text: textOf(content) }));
+    return messages.filter(({ role }) => role === "toolResult");
   }
+  const textOf = (content) => content.map((block) => block.text).join("");
+  const results = async () => (await toolResults()).map(({ isError, content }) => ({ isError, text: textOf(content) }));
 
   return {
     results,
+    durations: async () => (await toolResults()).map(({ durationMs }) => durationMs),
     runningTasks: async () => (await storage.scanTasks({ status: "running" }, 100, undefined, context)).items,
     async run() {
       await (await root.submit({ type: "input", content: "Go.", requestId: "only" }, context)).wait(context);

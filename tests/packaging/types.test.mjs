@@ -7,9 +7,9 @@ import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
 import { ROOT, tempDir } from "../support/index.mjs";
 
 /** All that an entry exports, and the types that those mention, without comments. */
-function describeApi(entry) {
+function describeApi(entry, file) {
   const folder = tempDir("api");
-  const types = join(ROOT, "dist/types", `${entry}.d.ts`);
+  const types = join(ROOT, "dist/types", `${file}.d.ts`);
   const compilerOptions = { target: "esnext", module: "preserve", strict: true, skipLibCheck: true, types: [] };
   const config = ExtractorConfig.prepare({
     configObjectFullPath: undefined,
@@ -36,11 +36,11 @@ function describeApi(entry) {
   return `${report.replace(/^\s*(\/\/|```).*\n?/gm, "").trim()}\n`;
 }
 
-for (const entry of ["index", "otel"]) {
+for (const [entry, file] of Object.entries({ index: "index", otel: "otel", durable: "durable/index" })) {
   test(`the types of ${entry} are those of the snapshot; UPDATE_SNAPSHOTS=1 accepts a change`, () => {
     const snapshot = join(import.meta.dirname, `${entry}.snapshot.txt`);
-    const api = describeApi(entry);
-    assert.match(api, /export function/);
+    const api = describeApi(entry, file);
+    assert.match(api, /export (function|const)/);
     if (process.env.UPDATE_SNAPSHOTS) writeFileSync(snapshot, api);
     assert.equal(api, readFileSync(snapshot, "utf8"));
   });

@@ -132,3 +132,21 @@ test("host keys need the grant trust and no session", async () => {
   await ask("forget", ["trust"]);
   assert.equal(await session(), "host_key_unknown");
 });
+
+test("a host tool needs its grant and a daemon that has tools, and never comes with an argv", async (t) => {
+  const cwd = tempDir("tools");
+  const tool = { name: "listJobs", args: { prefix: "" } };
+  const codeOf = async (server, allow, fields) => {
+    const link = await Link.open(server.url, await mint(server, { allow }));
+    const { json } = await link.reply(link.start({ op: "process", cwd, ...fields }));
+    await link.close();
+    return json.code ?? json.exitCode;
+  };
+  const withoutTools = await relayFor(t, { env: { PI_ENV_FEATURES: "credit" } });
+  assert.equal(await codeOf(relay, ["exec"], { tool }), 0);
+  assert.equal(await codeOf(relay, ["read", "write"], { tool }), "EACCES");
+  assert.equal(await codeOf(relay, ["exec"], { tool, argv: ["touch", "ran"] }), "EINVAL");
+  assert.equal(await codeOf(relay, ["exec"], { tool: { name: "touch", args: {} } }), "EINVAL");
+  assert.equal(await codeOf(withoutTools, ["exec"], { tool }), "not_supported");
+  assert.deepEqual(readdirSync(cwd), []);
+});

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { withTelemetry } from "@earendil-works/chord/context";
 import { InMemoryTelemetryContext } from "@earendil-works/pi-telemetry";
-import { envTelemetrySchema } from "pi-env-web";
+import { envTelemetrySchema, getJob, listJobs, startJob } from "pi-env-web";
 import { context as background, getOrThrow, startChain, waitFor, withAbortSignal } from "../support/index.mjs";
 
 const MARKER = "marker7f3a";
@@ -87,6 +87,21 @@ test("every operation of the schema is one span, and none holds a path, a comman
     await call(env, "remove", `${MARKER}.d`, { recursive: true });
     await env.cleanup(context);
     called.push("cleanup");
+
+    const { connection, cwd } = chain;
+    const job = await startJob(connection, { name: MARKER, cwd, command: `echo ${MARKER}; sleep 600` }, context);
+    await getJob(connection, MARKER, context);
+    await listJobs(connection, { prefix: MARKER }, context);
+    called.push("startJob", "getJob", "listJobs");
+    const methods = { write: [MARKER], resize: [1, 1], closeStdin: [], foreground: [], kill: ["SIGCONT"], stop: [] };
+    for (const [method, args] of Object.entries({ ...methods, wait: [], follow: [{ onData() {} }], remove: [] })) {
+      await job[method](...args);
+      called.push(`job.${method}`);
+    }
+    // This is how DurableBash runs a command.
+    const asJob = { name: MARKER, mayStart: true, onFound() {} };
+    getOrThrow(await env[Symbol.for("pi-env-web.jobs")].exec(asJob, `echo ${MARKER}`, { onOutput() {} }, context));
+    called.push("job.exec");
   });
 
   assert.deepEqual(called.toSorted(), CALL.startAttributes.operation.values.toSorted());
