@@ -3,7 +3,7 @@ import { createPublicKey, generateKeyPairSync } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { jwtVerify, UnsecuredJWT } from "jose";
+import { jwtVerify, SignJWT, UnsecuredJWT } from "jose";
 import { createRelay, descendants, isAlive, startRelay, startSshd, tempDir, waitFor } from "../support/index.mjs";
 import { dial, Link, refusal } from "./link.mjs";
 import { claims, mint, relayFor, reload, seconds, secretOf } from "./support.mjs";
@@ -28,6 +28,10 @@ describe("a wrong token gets no session and no host key, and causes no ssh conne
     const [head, , signature] = (await forSsh({ allow: ["read"] })).split(".");
     return [head, (await forSsh()).split(".")[1], signature].join(".");
   }
+  const withExtension = () =>
+    new SignJWT(claims({ target: "ssh" }))
+      .setProtectedHeader({ alg: "HS256", crit: ["only-from"], "only-from": "the office" })
+      .sign(secretOf(relay), { crit: { "only-from": true } });
   const CASES = {
     none: [() => "", "unauthorized", /missing/],
     "not a JWT": [() => "open sesame", "unauthorized", /not a signed JWT/],
@@ -44,6 +48,8 @@ describe("a wrong token gets no session and no host key, and causes no ssh conne
     "a huge subject": [() => forSsh({ sub: "s".repeat(257) }), "unauthorized", /256 bytes/],
     "grants as text": [() => forSsh({ allow: "exec" }), "unauthorized", /`allow` as an array/],
     "not valid yet": [() => forSsh({ nbf: seconds() + 600 }), "unauthorized", /not valid yet/],
+    "a date as `nbf`": [() => forSsh({ nbf: "2999-01-01" }), "unauthorized", /valid claim `nbf`/],
+    "a critical extension": [withExtension, "unauthorized", /`crit`/],
     "times in milliseconds": [() => forSsh({ iat: Date.now(), exp: Date.now() }), "unauthorized", /counts seconds/],
     "a later version": [() => forSsh({ ver: 2 }), "version_mismatch", /upgrade the relay/],
     expired: [() => forSsh({ exp: seconds() - 5 }), "expired", /expired/],
@@ -83,6 +89,14 @@ describe("a wrong token gets no session and no host key, and causes no ssh conne
   });
 });
 
+test("an issuer's clock may be ahead by as much in `nbf` as in `iat`", async (t) => {
+  const relay = await relayFor(t);
+  const outcome = async (times) => (await refusal(relay.url, await mint(relay, times))).code;
+  assert.equal(await outcome({ iat: seconds() + 28, nbf: seconds() + 28 }), "accepted");
+  assert.equal(await outcome({ nbf: seconds() + 90 }), "unauthorized");
+  assert.equal(await outcome({ iat: seconds() + 90 }), "unauthorized");
+});
+
 test("tokens minted at once before the first serve share one key and have the stated claims", async (t) => {
   const relay = await createRelay({ settings: { tokens: { audience: "ours" } } });
   t.after(() => relay.stop());
@@ -113,6 +127,8 @@ test("backends' public keys work once listed, each with its own algorithm only, 
   assert.deepEqual([await outcome("EdDSA"), await outcome("ES256")], ["accepted", "unauthorized"]);
   await reload(relay, list(Object.keys(pairs)));
   for (const alg in pairs) assert.equal(await outcome(alg), "accepted", alg);
+  assert.equal(await outcome("Ed25519", pairs.EdDSA.privateKey), "accepted");
+  assert.equal(await outcome("Ed25519", generateKeyPairSync("ed25519").privateKey), "unauthorized");
   assert.equal(await outcome("HS256", Buffer.from(pem("RS256"))), "unauthorized");
   assert.equal(await outcome("PS256", pairs.RS256.privateKey), "unauthorized");
   await reload(relay, list(["ES256"]));

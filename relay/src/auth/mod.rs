@@ -3,6 +3,7 @@
 //! Keys and revocations are read from the state folder at each check, so a running relay sees what commands store.
 
 mod attempts;
+mod jwt;
 mod keys;
 mod revocations;
 mod token;

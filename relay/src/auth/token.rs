@@ -1,15 +1,15 @@
-//! Minting and checking JWTs.
+//! Minting tokens, and checking what a token's claims allow.
 
 use std::io;
 use std::time::Duration;
 
 use anyhow::Context;
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{EncodingKey, Header, Validation};
+use jsonwebtoken::{EncodingKey, Header};
 use pi_env_host::Code;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::jwt::{EXPIRY_LEEWAY_SECONDS, ISSUE_LEEWAY_SECONDS, unauthorized, verify};
 use super::{Grants, Pass, PublicKey, keys, revocations, unix_time};
 use crate::config::Config;
 use crate::refusal::{Refusal, code};
@@ -18,9 +18,6 @@ use crate::state::StateDir;
 pub const MAX_SUBJECT_BYTES: usize = 256;
 /// What a token without the claim `ver` is.
 const TOKEN_VERSION: u32 = 1;
-const EXPIRY_LEEWAY_SECONDS: u64 = 2;
-/// A token from further in the future would outlive a revocation by as much.
-const ISSUE_LEEWAY_SECONDS: f64 = 30.0;
 
 #[derive(Deserialize)]
 struct Claims {
@@ -85,7 +82,7 @@ impl Authority {
                 format!("the token is of version {version}, and this relay knows {TOKEN_VERSION}; upgrade the relay");
             return Err(Refusal::new(code::VERSION_MISMATCH, message));
         }
-        let claims: Claims = serde_path_to_error::deserialize(claims).map_err(|error| {
+        let claims: Claims = serde_path_to_error::deserialize(Value::Object(claims)).map_err(|error| {
             unauthorized(&format!("has bad claims ({error}); it needs `sub`, `target`, and `allow` as an array"))
         })?;
         let now = unix_time().as_secs_f64();
@@ -95,7 +92,7 @@ impl Authority {
         if claims.iat > now + ISSUE_LEEWAY_SECONDS {
             return Err(unauthorized("was issued in the future; `iat` counts seconds, and both clocks must be right"));
         }
-        let valid_for = Duration::try_from_secs_f64(claims.exp + EXPIRY_LEEWAY_SECONDS as f64 - now);
+        let valid_for = Duration::try_from_secs_f64(claims.exp + EXPIRY_LEEWAY_SECONDS - now);
         let pass = Pass {
             subject: claims.sub,
             grants: Grants::from_names(&claims.allow),
@@ -151,35 +148,6 @@ impl Authority {
         };
         Ok(secrets.iter().flatten().map(|secret| PublicKey::from_secret(secret)).collect())
     }
-}
-
-/// Checks signature, expiry and audience. No message quotes the token before its signature is known to be good.
-fn verify<'a>(token: &str, keys: impl Iterator<Item = &'a PublicKey>, audience: &str) -> Result<Value, Refusal> {
-    let Ok(header) = jsonwebtoken::decode_header(token) else {
-        return Err(unauthorized("is missing or is not a signed JWT; get one with `pi-env-relay token`"));
-    };
-    let mut validation = Validation::new(header.alg);
-    validation.set_audience(&[audience]);
-    validation.set_required_spec_claims(&["exp", "aud"]);
-    validation.leeway = EXPIRY_LEEWAY_SECONDS;
-    validation.validate_nbf = true;
-    for key in keys.filter(|key| key.algorithms.contains(&header.alg)) {
-        return match jsonwebtoken::decode(token, &key.key, &validation).map_err(|error| error.into_kind()) {
-            Ok(decoded) => Ok(decoded.claims),
-            Err(ErrorKind::ExpiredSignature) => Err(Refusal::expired()),
-            Err(ErrorKind::ImmatureSignature) => Err(unauthorized("is not valid yet; check `nbf` and both clocks")),
-            Err(ErrorKind::InvalidAudience) => {
-                Err(unauthorized(&format!("is for another audience; `aud` must be {audience:?}")))
-            }
-            Err(ErrorKind::MissingRequiredClaim(claim)) => Err(unauthorized(&format!("needs a valid claim `{claim}`"))),
-            Err(_) => continue,
-        };
-    }
-    Err(unauthorized("is not signed by a key of this relay; get one with `pi-env-relay token` and this relay's config"))
-}
-
-fn unauthorized(predicate: &str) -> Refusal {
-    Refusal::new(code::UNAUTHORIZED, format!("the token {predicate}"))
 }
 
 /// Nobody gets in while keys or revocations cannot be read.
