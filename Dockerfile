@@ -21,6 +21,7 @@ COPY --from=build /out /opt/pi-env-relay
 USER relay
 VOLUME /var/lib/pi-env-relay
 EXPOSE 7420
+# SIGTERM starts a drain of up to 30 s. Run with `--stop-timeout 45`, or Docker kills the relay after 10 s.
 # tini collects the jump hosts' ssh processes, which outlive their parents.
 ENTRYPOINT ["tini", "--", "pi-env-relay"]
 CMD ["serve", "--config", "/etc/pi-env-relay/relay.toml"]

@@ -15,13 +15,13 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
           node-version: 22
       # The runner has an NDK, so all eight are linked.
       - run: npm run build -- relay client && npm run build:daemons
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: daemons
           path: target/release/daemons/
@@ -30,7 +30,7 @@ jobs:
           cp "$(command -v node)" .
           tar -czf "$RUNNER_TEMP/built.tar.gz" node package.json node_modules dist tests/support tests/platforms \
             tests/own-host target/release/pi-env-relay target/release/daemons
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: built
           path: ${{ runner.temp }}/built.tar.gz
@@ -46,14 +46,14 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
           node-version: 22
       - run: cargo test -p pi-env -p pi-env-common --locked
       - name: The daemon as a Mac builds it
         run: npm run build:daemons -- ${{ matrix.platform }} && npm test -- own-host
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: daemons
           path: ${{ runner.temp }}/daemons
@@ -75,10 +75,10 @@ jobs:
     runs-on: windows-2025
     timeout-minutes: 45
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: built
-      - uses: Vampire/setup-wsl@v6
+      - uses: Vampire/setup-wsl@v7
         with:
           distribution: Ubuntu-24.04
           wsl-version: 2

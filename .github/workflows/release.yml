@@ -17,11 +17,11 @@ jobs:
       options: --init --privileged --shm-size=1g
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
           node-version: 22
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       - name: Check that the tag is the version of both halves
@@ -33,17 +33,24 @@ jobs:
   build:
     strategy:
       matrix:
-        # The relay needs a C library at least as new as its builder's, so the oldest Linux builds it.
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-15]
+        # The relay needs a C library at least as new as its builder's, so an older Linux in a container builds it.
+        include:
+          - { os: ubuntu-24.04, container: "ubuntu:22.04" }
+          - { os: ubuntu-24.04-arm, container: "ubuntu:22.04" }
+          - { os: macos-15, container: "" }
     runs-on: ${{ matrix.os }}
+    container: ${{ matrix.container }}
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - if: matrix.container != ''
+        run: apt-get update && apt-get install -y --no-install-recommends build-essential ca-certificates curl git python3-venv
+      - uses: dtolnay/rust-toolchain@stable
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
           node-version: 22
       - run: npm run dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.os }}
           path: release/
@@ -54,13 +61,13 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
       - name: Draft the release
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: |
           mkdir assets
-          cp ./*/pi-env-relay-*.tar.gz ubuntu-22.04/pi-env-web-*.tgz assets/
+          cp ./*/pi-env-relay-*.tar.gz ubuntu-24.04/pi-env-web-*.tgz assets/
           (cd assets && sha256sum pi-env-* > SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes assets/*

@@ -14,11 +14,7 @@ export const tool = (name) => join(import.meta.dirname, "node_modules/.bin", nam
 export async function createProject(spec, env) {
   const project = tempDir("app");
   cpSync(join(import.meta.dirname, "fixtures/app"), project, { recursive: true });
-  // npm brings the peers by itself; this only keeps it to the versions that the rest of the tests use.
-  const overrides = Object.fromEntries(
-    Object.keys(MANIFEST.peerDependencies).map((name) => [name, MANIFEST.devDependencies[name]]),
-  );
-  writeFileSync(join(project, "package.json"), JSON.stringify({ private: true, type: "module", overrides }));
+  writeFileSync(join(project, "package.json"), JSON.stringify({ private: true, type: "module" }));
   await output("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", spec], { cwd: project, env });
   return project;
 }
