@@ -32,8 +32,10 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(config: Config, authority: Authority) -> Arc<Self> {
+        let hosts = Hosts::new(&config.state_dir);
+        hosts.renew_logins(config.keep_login);
         Arc::new(Self {
-            hosts: Hosts::new(&config.state_dir),
+            hosts,
             config: Mutex::new(Arc::new(config)),
             authority,
             sessions: Registry::default(),
@@ -49,8 +51,9 @@ impl Relay {
         lock(&self.config).clone()
     }
 
-    /// Running sessions keep the grace and the limits that they began with.
+    /// Running sessions keep the grace and the limits that they began with. New ones log in anew.
     pub fn set_config(&self, config: Config) {
+        self.hosts.renew_logins(config.keep_login);
         *lock(&self.config) = Arc::new(config);
     }
 

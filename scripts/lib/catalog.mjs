@@ -51,6 +51,13 @@ const CATALOG = {
   webkit: { programs: ["WebKitWebDriver", "Xvfb"], apt: "webkit2gtk-driver xvfb" },
 
   sshd: { programs: ["sshd", "ssh", "ssh-keygen"], apt: "openssh-server openssh-client" },
+  // It stays off PATH, where it would hide the system's ssh.
+  openssh10: {
+    programs: [],
+    present: () => existsSync(join(TOOLS, "conda/openssh10/bin/sshd")),
+    conda: "openssh=10.5",
+  },
+  dropbear: { programs: ["dropbear", "dropbearkey"], apt: "dropbear-bin" },
   busybox: { apt: "busybox" },
   fish: { apt: "fish", conda: "fish" },
   pwsh: { conda: "powershell=7.6.6" },

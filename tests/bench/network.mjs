@@ -44,7 +44,7 @@ async function secondsToCleanUp(client, chain) {
 export default async function (report) {
   const within = (job, value, limit) => report({ job, value, unit: "s", target: `≤ ${limit}`, met: value <= limit });
   within("A call on a socket that has gone silent", await withClient({}, secondsToReplace), REPLACEMENT_SECONDS);
-  const cleanUp = await withClient({ grace: "2s" }, secondsToCleanUp);
+  const cleanUp = await withClient({ grace: "2s", keep_login: 0 }, secondsToCleanUp);
   within('From a lost link to no process left, with grace = "2s"', cleanUp, CLEAN_UP_SECONDS);
   if (!process.env.PI_ENV_LONG) return;
 

@@ -29,7 +29,7 @@ async function behindProxy(t, shape) {
 }
 
 describe("deployment", { concurrency: 3 }, () => {
-  test("one login uploads and starts the daemon, and the next one only starts it", async (t) => {
+  test("one login uploads and starts the daemon, and the next session only starts it", async (t) => {
     const host = await setUp(t);
     const file = join(host.installDir, installedName());
     assert.equal(host.sshd.logins(), 0, "trusting the key logged in");
@@ -42,7 +42,7 @@ describe("deployment", { concurrency: 3 }, () => {
 
     const { ino } = statSync(file);
     assert.equal(await exec((await host.connect()).env, "echo two"), "two\n");
-    assert.equal(host.sshd.logins(), 2);
+    assert.equal(host.sshd.logins(), 1);
     assert.equal(statSync(file).ino, ino, "it was uploaded again");
   });
 
@@ -101,7 +101,6 @@ describe("deployment", { concurrency: 3 }, () => {
     const clients = await Promise.all(Array.from({ length: 8 }, () => host.connect()));
     const outputs = await Promise.all(clients.map(({ env }) => exec(env, "flock . true 2>/dev/null || echo no locks")));
     assert.deepEqual(outputs, Array(8).fill("no locks\n"));
-    assert.equal(host.sshd.logins(), 8);
     assert.deepEqual(list(host.installDir), [installedName()]);
   });
 

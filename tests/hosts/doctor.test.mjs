@@ -160,6 +160,25 @@ describe("diagnoses", { concurrency: 3 }, () => {
     assert.match(stdout, /^FAIL +config +.*bad.*not start with "-"/);
   });
 
+  test("the doctor warns of a host that kills the account's processes at logout", async (t) => {
+    // No logind runs here. This answers as busctl does, from a file for each property.
+    const bin = tempDir("bin");
+    script(`[ "$1 $2" = "get-property org.freedesktop.login1" ] && cat "${bin}/$5"`, join(bin, "busctl"));
+    script("echo ann", join(bin, "id"));
+    const host = await setUp(t, { sshd: { env: { PATH: `${bin}:/usr/bin:/bin`, XDG_SESSION_ID: "7" } } });
+    for (const [KillUserProcesses, KillOnlyUsers, KillExcludeUsers, warns] of [
+      ["b true", "as 0", "as 0", true],
+      ["b false", "as 0", "as 0", false],
+      ["b true", "as 0", 'as 2 "root" "ann"', false],
+      ["b true", 'as 1 "anna"', "as 0", false],
+      ["b false", 'as 1 "ann"', "as 0", true],
+    ]) {
+      const properties = { KillUserProcesses, KillOnlyUsers, KillExcludeUsers };
+      for (const [name, value] of Object.entries(properties)) put(join(bin, name), `${value}\n`);
+      assert.equal(/warning: .*KillUserProcesses/.test(await host.works()), warns, JSON.stringify(properties));
+    }
+  });
+
   test("a host's words cannot steer the terminal", async (t) => {
     const shell = script(String.raw`printf '\033]0;title\007 \302\233 closed\n' | tee /dev/stderr; exit 1`);
     const { stdout, stderr } = await (await setUp(t, { sshd: { shell } })).relay.cli("doctor", "ssh");

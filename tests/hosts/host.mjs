@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { context, createRelay, DAEMON, getOrThrow, startSshd, tempDir } from "../support/index.mjs";
+import { context, createRelay, DAEMON, getOrThrow, startProxy, startSshd, tempDir } from "../support/index.mjs";
 
 export const INSTALL_DIR = ".pi/mobile/tools/web";
 
@@ -32,7 +32,7 @@ export async function sshdFor(t, options) {
 }
 
 /**
- * - `sshd`: the options of `startSshd`.
+ * - `sshd`: the options of `startSshd`, or a function that starts another server like it.
  * - `target`: settings of the target `ssh`, or a function from the sshd to them.
  * - `sshConfig`: text for the end of the user's ssh config, or a function from the sshd to it.
  * - the rest goes to `createRelay`.
@@ -46,7 +46,7 @@ export async function setUp(t, { sshd: sshdOptions, target, sshConfig = "", ...o
     await relay?.stop();
     await sshd?.stop();
   });
-  sshd = await startSshd(sshdOptions);
+  sshd = await (typeof sshdOptions === "function" ? sshdOptions() : startSshd(sshdOptions));
   const given = (value) => (typeof value === "function" ? value(sshd) : value);
   appendFileSync(sshd.sshConfig, `${await given(sshConfig)}\n`);
   // Named, since a cross-built daemon beside the relay would be preferred to it.
@@ -87,6 +87,23 @@ export async function setUp(t, { sshd: sshdOptions, target, sshConfig = "", ...o
     },
   };
   return host;
+}
+
+/** `setUp` with `proxy` between the relay and the sshd. Another sshd answers at that address after `replace`. */
+export async function behindProxy(t, options) {
+  let proxy;
+  t.after(() => proxy?.stop());
+  const target = async (sshd) => {
+    proxy = await startProxy(sshd.port);
+    return { port: proxy.port };
+  };
+  const host = await setUp(t, { ...options, target });
+  const replace = async (options = []) => {
+    const sshd = await sshdFor(t, { options: [...options, `AuthorizedKeysFile ${host.sshd.identityFile}.pub`] });
+    proxy.targetPort = sshd.port;
+    return sshd;
+  };
+  return { host, proxy, replace };
 }
 
 /** The output of a command that must succeed. */

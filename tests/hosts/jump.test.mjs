@@ -25,7 +25,7 @@ async function trustAll(host, ...jumps) {
 describe("jump hosts", { concurrency: 3 }, () => {
   test("each key is trusted in turn, and a session then takes one login on each host", async (t) => {
     const jump = await sshdFor(t);
-    const host = await behind(t, [jump]);
+    const host = await behind(t, [jump], { settings: { keep_login: 0 } });
     const { relay, sshd } = host;
     assert.ok((await host.fails("host key", "host_key_unknown")).includes(`jump host [127.0.0.1]:${jump.port}`));
     assert.match((await relay.cli("trust", "ssh", ...flags(sshd))).stderr, /jump host needs a --fingerprint/);

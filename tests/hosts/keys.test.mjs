@@ -4,7 +4,7 @@ import { appendFileSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { generateKey, output, RELAY, run, start, startProxy, tempDir } from "../support/index.mjs";
-import { exec, list, put, setUp, sshdFor } from "./host.mjs";
+import { behindProxy, exec, list, put, setUp, sshdFor } from "./host.mjs";
 
 const OTHER_FINGERPRINT = `SHA256:${"A".repeat(43)}`;
 
@@ -15,23 +15,6 @@ async function ecdsaKey() {
   const path = join(tempDir("key"), "ecdsa");
   await output("ssh-keygen", ["-q", "-t", "ecdsa", "-N", "", "-f", path]);
   return { path, fingerprint: (await output("ssh-keygen", ["-lf", path])).split(" ")[1] };
-}
-
-/** A trusted host, at whose address another sshd answers after `replace`. */
-async function replaceable(t) {
-  let proxy;
-  t.after(() => proxy?.stop());
-  const target = async (sshd) => {
-    proxy = await startProxy(sshd.port);
-    return { port: proxy.port };
-  };
-  const host = await setUp(t, { target });
-  const replace = async (options = []) => {
-    const sshd = await sshdFor(t, { options: [...options, `AuthorizedKeysFile ${host.sshd.identityFile}.pub`] });
-    proxy.targetPort = sshd.port;
-    return sshd;
-  };
-  return { host, proxy, replace };
 }
 
 describe("host keys", { concurrency: 3 }, () => {
@@ -98,7 +81,7 @@ describe("host keys", { concurrency: 3 }, () => {
   for (const kind of ["the same", "another"]) {
     test(`a changed key of ${kind} type is never accepted without a forget`, async (t) => {
       const { acceptHostKey, scanHostKey } = await import("pi-env-web");
-      const { host, proxy, replace } = await replaceable(t);
+      const { host, proxy, replace } = await behindProxy(t);
       const key = kind === "another" && (await ecdsaKey());
       const impostor = await replace(key ? [`HostKey ${key.path}`, "HostKeyAlgorithms ecdsa-sha2-nistp256"] : []);
       const { fingerprint } = key || impostor;

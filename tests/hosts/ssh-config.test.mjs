@@ -40,9 +40,13 @@ describe("the ssh config", { concurrency: 3 }, () => {
     await host.works();
   });
 
-  test("may give a ProxyCommand, which ends with the session", async (t) => {
+  test("may give a ProxyCommand, which ends with the login", async (t) => {
     const sshConfig = (sshd) => `ProxyCommand ${which("busybox")} nc 127.0.0.1 ${sshd.port}`;
-    const host = await setUp(t, { target: { host: "behind-the-proxy.invalid" }, sshConfig });
+    const host = await setUp(t, {
+      target: { host: "behind-the-proxy.invalid" },
+      sshConfig,
+      settings: { keep_login: 0 },
+    });
     const { env, connection } = await host.connect();
     await assertCarriesBytes(env);
     const family = descendants(host.relay.pid);
@@ -143,7 +147,8 @@ describe("the ssh config", { concurrency: 3 }, () => {
 
   test("with ControlMaster and a running master, it works, closes and leaves that master alone", async (t) => {
     const socket = join(tempDir("mux"), "s");
-    const host = await setUp(t, { sshConfig: `ControlMaster auto\nControlPersist yes\nControlPath ${socket}` });
+    const sshConfig = `ControlMaster auto\nControlPersist yes\nControlPath ${socket}`;
+    const host = await setUp(t, { sshConfig, settings: { keep_login: 0 } });
     const { sshd, relay } = host;
     const known = put(join(sshd.dir, "known"), `* ${sshd.hostPublicKey}\n`);
     const own = ["-F", sshd.sshConfig, "-i", sshd.identityFile, "-p", `${sshd.port}`, `-oUserKnownHostsFile=${known}`];

@@ -30,7 +30,7 @@ function windows(t, shell, target) {
     POWERSHELL_TELEMETRY_OPTOUT: "1",
     POWERSHELL_UPDATECHECK: "Off",
   };
-  return setUp(t, { sshd: { shell: script(LOGIN_SHELLS[shell]), env }, target });
+  return setUp(t, { sshd: { shell: script(LOGIN_SHELLS[shell]), env, options: ["LogLevel VERBOSE"] }, target });
 }
 
 /** Uploads the daemon. Windows has no executable bit, so the script sets none, and here that must be made up for. */
@@ -42,14 +42,15 @@ async function install(host, folder = host.installDir) {
 
 describe("Windows", { concurrency: 2 }, () => {
   for (const shell of Object.keys(LOGIN_SHELLS)) {
-    test(`under ${shell} it takes two logins, and one once the relay knows`, async (t) => {
+    test(`under ${shell} it takes two commands on one login, and one once the relay knows`, async (t) => {
       const host = await windows(t, shell);
       await install(host);
-      assert.deepEqual([host.sshd.logins(), list(host.installDir)], [2, [NAME]]);
+      const commands = () => host.sshd.log().match(/^Starting session/gm).length;
+      assert.deepEqual([host.sshd.logins(), commands(), list(host.installDir)], [1, 2, [NAME]]);
       await assertCarriesBytes((await host.connect()).env);
-      assert.equal(host.sshd.logins(), 4);
+      assert.equal(commands(), 4);
       await (await host.connect()).connection.info();
-      assert.equal(host.sshd.logins(), 5);
+      assert.equal(commands(), 5);
     });
   }
 

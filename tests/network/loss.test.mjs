@@ -61,7 +61,7 @@ const allGone = (pids) => waitFor(() => !pids.some(isAlive), `the end of ${pids}
 
 describe("a session is lost", { concurrency: true }, () => {
   test("at the end of the grace, with its ssh, daemon and programs", async (t) => {
-    const chain = await ownChain(t, { relay: { settings: { grace: "2s" } } });
+    const chain = await ownChain(t, { relay: { settings: { grace: "2s", keep_login: 0 } } });
     const client = await startClient(t, chain);
     const held = await furnish(client);
     const ssh = descendants(chain.relay.pid);

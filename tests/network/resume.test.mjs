@@ -228,7 +228,8 @@ test("a cut anywhere in the first opening starts one daemon and runs the call on
     [bytes, "up"],
     [bytes / 2, "down"],
   ]);
-  const logins = chain.sshd.logins();
+  const sessions = () => chain.relay.log().split("session started").length;
+  const earlier = sessions();
   const open = async ([bytes, direction]) => {
     const { env, proxy, disk } = await startClient(t, chain);
     proxy.cutAfter(bytes, direction);
@@ -237,7 +238,7 @@ test("a cut anywhere in the first opening starts one daemon and runs the call on
     assert.equal(proxy.accepted, 2);
   };
   await Promise.all(openings.map(open));
-  assert.equal(chain.sshd.logins() - logins, openings.length);
+  assert.equal(sessions() - earlier, openings.length);
 });
 
 test("100 cuts during mixed work lose and repeat nothing", async (t) => {

@@ -143,7 +143,7 @@ test("when all buffers are full, new sessions wait and running ones go on", asyn
 
 test("logins wait their turn, so an sshd that takes few at once drops none", async (t) => {
   const sshd = await startSshd({ options: ["MaxStartups 3"] });
-  const relay = await limited(t, { logins_per_target: 2 }, { sshd });
+  const relay = await limited(t, { logins_per_target: 2 }, { sshd, targets: { ssh: { sessions_per_login: 1 } } });
   t.after(() => sshd.stop());
   const token = await relay.token();
   const links = await Promise.all(Array.from({ length: 10 }, () => Link.open(relay.url, token, { target: "ssh" })));

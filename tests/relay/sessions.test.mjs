@@ -115,7 +115,7 @@ test("what a daemon said before it died reaches a client that comes back, and th
 
 test("over ssh, nothing is left after the grace, a close, or the relay's death", async (t) => {
   const sshd = await startSshd();
-  const relay = await relayFor(t, { sshd, settings: { grace: "1s" } });
+  const relay = await relayFor(t, { sshd, settings: { grace: "1s", keep_login: 0 } });
   t.after(() => sshd.stop());
   const ENDINGS = { grace: (link) => link.cut(), close: (link) => link.close(), death: () => relay.signal("SIGKILL") };
   for (const [name, end] of Object.entries(ENDINGS)) {

@@ -19,9 +19,10 @@ export async function generateKey(path) {
  * - `env`: variables of every login. `PI_ENV_FEATURES` is passed on from this process.
  * - `shell`: the program that stands for the login shell; by default the account's.
  * - `unprivileged`: when the tests run as root, logins run as `nobody`, so that permissions apply.
+ * - `command`: the words that start sshd, for another build of it or for a sandbox around it.
  * - `port`: for starting again where another sshd was.
  */
-export async function startSshd({ options = [], env = {}, shell, unprivileged = false, port } = {}) {
+export async function startSshd({ options = [], env = {}, shell, unprivileged = false, command, port } = {}) {
   const dir = tempDir("sshd");
   const dropsRoot = unprivileged && IS_ROOT;
   /** Creates a folder that logins can write to. */
@@ -59,10 +60,12 @@ export async function startSshd({ options = [], env = {}, shell, unprivileged = 
     `ForceCommand cd ${home}; exec ${asUser}${shell ?? userInfo().shell} -c "$SSH_ORIGINAL_COMMAND"`,
   ];
   writeFileSync(config, `${lines.join("\n")}\n`);
-  // As root, sshd insists on the folder that its service would have made.
-  if (IS_ROOT && process.platform === "linux") mkdirSync("/run/sshd", { recursive: true });
+  // As root, sshd insists on the folder that its service would have made. Debian's build has its own name for it.
+  if (IS_ROOT && process.platform === "linux") {
+    for (const folder of ["/run/sshd", "/var/empty"]) mkdirSync(folder, { recursive: true });
+  }
 
-  const server = await listen(config, port);
+  const server = await listen(command ?? [which("sshd")], config, port);
   const user = userInfo().username;
   return {
     dir,
@@ -79,7 +82,7 @@ export async function startSshd({ options = [], env = {}, shell, unprivileged = 
     /** The settings of a relay's target that reaches this sshd. */
     target: { host: "127.0.0.1", port: server.port, user, identity_file: identityFile, ssh_config: sshConfig },
     log: () => server.stderr,
-    logins: () => server.stderr.match(/^Accepted /gm)?.length ?? 0,
+    logins: () => server.stderr.match(/^Accepted \S+ for /gm)?.length ?? 0,
     async stop() {
       await server.stop();
       removeDir(dir);
@@ -88,10 +91,10 @@ export async function startSshd({ options = [], env = {}, shell, unprivileged = 
 }
 
 /** sshd cannot pick a port, and another test may take the one we chose first. */
-async function listen(config, wanted) {
+async function listen([program, ...args], config, wanted) {
   for (let attempt = 1; ; attempt++) {
     const port = wanted ?? (await freePort());
-    const server = start(which("sshd"), ["-D", "-e", "-f", config, "-p", String(port)]);
+    const server = start(program, [...args, "-D", "-e", "-f", config, "-p", String(port)]);
     try {
       await server.waitForOutput(/Server listening on/, "stderr");
       return Object.assign(server, { port });

@@ -143,7 +143,8 @@ test("promtool accepts the relay's metrics, which count what happened and have a
   const { code, stdout, stderr } = await run("promtool", ["check", "metrics"], { input: metrics });
   assert.deepEqual([code, stdout + stderr], [0, ""]);
   assert.match(metrics, /^pi_env_relay_resumes_total 1$/m);
-  assert.match(metrics, new RegExp(`^pi_env_relay_sessions_started_total{target="ssh"} ${chain.sshd.logins()}$`, "m"));
+  const started = chain.relay.log().match(/session started/g).length;
+  assert.match(metrics, new RegExp(`^pi_env_relay_sessions_started_total{target="ssh"} ${started}$`, "m"));
   assert.doesNotMatch(await (await fetch(`${chain.relay.httpUrl}/metrics`)).text(), /pi_env_relay_/);
 });
 

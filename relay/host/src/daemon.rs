@@ -67,7 +67,7 @@ pub(crate) async fn greet(stdin: &mut UnixStream, stdout: impl AsyncRead + Unpin
     }
 }
 
-async fn call(
+pub(crate) async fn call(
     stdin: &mut UnixStream,
     mut stdout: impl AsyncRead + Unpin,
     request: &Request,

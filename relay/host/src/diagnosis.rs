@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::backoff::Penalty;
+
 /// One link of the chain from the relay's config to a working daemon, in the order in which they are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -96,7 +98,7 @@ codes! {
     HostKeyChanged = "host_key_changed" at HostKey,
     /// A key offered for acceptance is malformed, or is not the one that was expected.
     HostKeyInvalid = "host_key_invalid" at HostKey,
-    /// The server refused every credential.
+    /// The server refused every credential, or the account may not log in now.
     LoginFailed = "login_failed" at Login,
     /// The login worked, but the account did not run the relay's command.
     ShellFailed = "shell_failed" at Login,
@@ -110,7 +112,7 @@ codes! {
     DaemonFailed = "daemon_failed" at Daemon,
     /// A daemon that had started has ended. A retry starts another.
     DaemonExited = "daemon_exited" at FirstCall,
-    /// The ssh connection broke after the login. A retry can help.
+    /// The ssh connection broke after the login, or ssh was killed. A retry can help.
     HostDisconnected = "host_disconnected" at FirstCall,
 }
 
@@ -122,12 +124,13 @@ pub struct Diagnosis {
     /// What failed, why, and what to try.
     pub message: String,
     step: Step,
+    pub(crate) penalty: Penalty,
 }
 
 impl Diagnosis {
     /// A diagnosis at its code's usual step.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), step: code.step() }
+        Self { code, message: message.into(), step: code.step(), penalty: Penalty::None }
     }
 
     /// The first step that did not work.
@@ -138,6 +141,11 @@ impl Diagnosis {
     /// For failures such as a broken connection, which can strike at any step.
     pub(crate) fn at(self, step: Step) -> Self {
         Self { step, ..self }
+    }
+
+    /// For a failure that the server holds against the relay's address.
+    pub(crate) fn costing(self, penalty: Penalty) -> Self {
+        Self { penalty, ..self }
     }
 }
 

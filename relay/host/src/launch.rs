@@ -16,9 +16,10 @@ use crate::daemon::{CallError, greet};
 use crate::deploy::{self, Script};
 use crate::diagnosis::last_words;
 use crate::dialogue::{Heard, Listener};
+use crate::logins::LoginKey;
 use crate::platform::{Platform, find_daemon, is_posix_on_windows};
 use crate::process::Spawned;
-use crate::ssh::{self, LOGIN_LIMIT, Ssh};
+use crate::ssh::{self, LOGIN_LIMIT, Login, Ssh, WEAK_KEY_EXCHANGE};
 use crate::target::SshTarget;
 use crate::{Code, Daemon, Diagnosis, Hosts, Process, Progress, Report, Step, Target, lock};
 
@@ -26,7 +27,7 @@ use crate::{Code, Daemon, Diagnosis, Hosts, Process, Progress, Report, Step, Tar
 const START_LIMIT: Duration = Duration::from_secs(30);
 
 impl Hosts {
-    /// Starts a daemon on `target`, installing it first if the host lacks it.
+    /// Starts a daemon on `target`, installing it first if the host lacks it. Daemons of one target share ssh logins.
     ///
     /// Each step has its own time limit, and none runs out while an upload moves. Dropping the future ends what it
     /// started. `report` must not block. The spans `ssh.login` and `deploy` open under the current one.
@@ -49,9 +50,28 @@ impl Hosts {
         report: Report,
     ) -> Result<Daemon, Diagnosis> {
         let ssh = Ssh::new(self, target, settings).await?;
+        let key = LoginKey::new(self, target, settings).await?;
+        let report = self.warning_once(target, report);
+        // What the host decided at the login may be the cause, such as an expired password, and would then outlast its fix.
+        self.start_daemon(&ssh, &key, &report).await.inspect_err(|_| self.0.logins.retire(&key))
+    }
+
+    /// Passes on a warning that ssh repeats at every login only the first time.
+    fn warning_once(&self, target: &Target, report: Report) -> Report {
+        let (hosts, name) = (self.clone(), target.name().to_owned());
+        Arc::new(move |progress| {
+            let is_repeated = matches!(&progress, Progress::Warning(text) if text == WEAK_KEY_EXCHANGE);
+            if !is_repeated || lock(&hosts.0.warned).insert(name.clone()) {
+                report(progress);
+            }
+        })
+    }
+
+    async fn start_daemon(&self, ssh: &Ssh<'_>, key: &LoginKey, report: &Report) -> Result<Daemon, Diagnosis> {
+        let (target, settings) = (ssh.target(), ssh.settings());
         report(Progress::Login);
         let span = info_span!("ssh.login", error.code = Empty, otel.status_code = Empty);
-        let (mut launch, script, probe) = traced(span, self.log_in_to_any_system(&ssh, target, &report)).await?;
+        let (mut launch, script, probe) = traced(span, self.log_in_to_any_system(ssh, key, report)).await?;
 
         let platform = Platform::detect(&probe).map(tracing::field::display);
         let span = info_span!("deploy", platform, bytes.sent = Empty, error.code = Empty, otel.status_code = Empty);
@@ -68,23 +88,16 @@ impl Hosts {
     /// No command means the same to `sh` and to Windows' shells, so Windows is what is tried when `sh` is not there.
     async fn log_in_to_any_system<'a>(
         &self,
-        ssh: &Ssh<'_>,
-        target: &'a Target,
+        ssh: &Ssh<'a>,
+        key: &LoginKey,
         report: &Report,
     ) -> Result<(Launch<'a>, Script, String), Diagnosis> {
-        let known = lock(&self.0.scripts).get(target.name()).copied();
-        if known.is_none() {
-            // Given jump hosts that lead to each other, ssh would start copies of itself without end.
-            ssh.route().await?;
-        }
-        let first = known.unwrap_or(Script::Posix);
+        let target = ssh.target();
+        let first = lock(&self.0.scripts).get(target.name()).copied().unwrap_or(Script::Posix);
         let mut failure: Option<(Diagnosis, String)> = None;
         for script in [first, first.other()] {
-            let token = new_token();
-            let (command, input) = script.opening(&token, target.login_shell);
-            let mut launch =
-                Launch::spawn(ssh.session(&command), &input, target, &token, report).await.map_err(ssh::unavailable)?;
-            match (launch.await_probe(ssh).await, &mut failure) {
+            let (launch, probe) = self.start_script(ssh, key, script, report).await?;
+            match (probe, &mut failure) {
                 (Ok(probe), _) if script == Script::Posix && is_posix_on_windows(&probe) => {}
                 (Ok(probe), _) => {
                     lock(&self.0.scripts).insert(target.name().to_owned(), script);
@@ -100,6 +113,34 @@ impl Hosts {
             }
         }
         Err(failure.map_or_else(|| unreachable!("PowerShell's turn returns or fails"), |(diagnosis, _)| diagnosis))
+    }
+
+    /// Runs the start script on a shared login, or else in an ssh of its own, and waits for its first line.
+    async fn start_script<'a>(
+        &self,
+        ssh: &Ssh<'a>,
+        key: &LoginKey,
+        script: Script,
+        report: &Report,
+    ) -> Result<(Launch<'a>, Result<String, NoProbe>), Diagnosis> {
+        let (target, token) = (ssh.target(), new_token());
+        let (command, input) = script.opening(&token, target.login_shell);
+        if ssh.settings().sessions_per_login > 1
+            && let Some(spawned) = self.0.logins.run(ssh, key, &command, report).await?
+        {
+            let mut launch = Launch::new(spawned, &input, target, &token, report).await;
+            let probe = launch.await_probe(ssh, None).await;
+            return Ok((launch, probe));
+        }
+        let (login, attempt) = ssh.prepare_login(key).await?;
+        let spawned = Process::spawn(ssh.session(&login, &command), target, report.clone(), None).await;
+        let mut launch = Launch::new(spawned.map_err(ssh::unavailable)?, &input, target, &token, report).await;
+        let probe = launch.await_probe(ssh, Some(&login)).await;
+        attempt.finish(match &probe {
+            Err(NoProbe::Final(diagnosis)) => Some(diagnosis),
+            _ => None,
+        });
+        Ok((launch, probe))
     }
 }
 
@@ -119,10 +160,11 @@ async fn launch_locally(target: &Target, report: Report) -> Result<Daemon, Diagn
     if let Some(home) = std::env::home_dir().filter(|home| home.is_dir()) {
         command.current_dir(home);
     }
-    let launch = Launch::spawn(command, &input, target, &token, &report).await.map_err(|error| {
+    let spawned = Process::spawn(command, target, report.clone(), None).await.map_err(|error| {
         let message = format!("cannot run the daemon {daemon:?}: {error}; it must be a program for this machine");
         Diagnosis::new(Code::DaemonFailed, message)
     })?;
+    let launch = Launch::new(spawned, &input, target, &token, &report).await;
     launch.await_daemon(false, "it must be a pi-env built for this machine").await
 }
 
@@ -142,21 +184,16 @@ enum NoProbe {
 }
 
 impl<'a> Launch<'a> {
-    async fn spawn(
-        command: Command,
-        input: &str,
-        target: &'a Target,
-        token: &str,
-        report: &Report,
-    ) -> std::io::Result<Self> {
-        let Spawned { process, mut stdin, stdout } = Process::spawn(command, target, report.clone()).await?;
+    async fn new(spawned: Spawned, input: &str, target: &'a Target, token: &str, report: &Report) -> Self {
+        let Spawned { process, mut stdin, stdout } = spawned;
         // A child that is gone already is explained by its status and its stderr.
         let _ = stdin.write_all(input.as_bytes()).await;
         let listener = Listener::new(stdout, token, report.clone());
-        Ok(Self { target, process, stdin, listener, report: report.clone() })
+        Self { target, process, stdin, listener, report: report.clone() }
     }
 
-    async fn await_probe(&mut self, ssh: &Ssh<'_>) -> Result<String, NoProbe> {
+    /// `login` is there if this launch has an ssh of its own, which has yet to log in.
+    async fn await_probe(&mut self, ssh: &Ssh<'_>, login: Option<&Login>) -> Result<String, NoProbe> {
         let limit = async {
             if timeout(LOGIN_LIMIT, self.process.until(|state| state.logged_in)).await.is_ok() {
                 sleep(START_LIMIT).await;
@@ -177,9 +214,14 @@ impl<'a> Launch<'a> {
         };
         const PROFILE: &str = "its start-up files must not read stdin or start another shell unless the session is \
                                interactive";
+        if let Some(login) = login.filter(|_| !state.logged_in && state.ssh_failed()) {
+            return Err(NoProbe::Final(ssh.login_failure(login, &state)));
+        }
+        if let Some(diagnosis) = ssh.expired_password(&said) {
+            return Err(NoProbe::Final(diagnosis));
+        }
         Err(match (state.logged_in, ended) {
             (false, false) => NoProbe::Final(ssh.timed_out(&state.said)),
-            (false, true) if state.ssh_failed() => NoProbe::Final(ssh.diagnose(&state.said)),
             (true, false) => {
                 let cause = format!("its shell ran no command within {} s", START_LIMIT.as_secs());
                 NoProbe::Final(shell_failed(cause, PROFILE))

@@ -1,23 +1,27 @@
 //! Starts pi-env daemons, as children of this process or on any host that the system's `ssh` reaches.
 //!
-//! A [`Target`] says where a daemon runs. [`Hosts`] holds what targets share, above all the trusted host keys, and
-//! [`Hosts::launch`] turns a target into a running [`Daemon`]. Every failure is a [`Diagnosis`] with a stable
-//! [`Code`]. `docs/hosts.md` describes the whole path. This crate runs on Unix; the hosts may be anything.
+//! A [`Target`] says where a daemon runs. [`Hosts`] holds what targets share, above all the trusted host keys and
+//! the ssh logins, and [`Hosts::launch`] turns a target into a running [`Daemon`]. Every failure is a [`Diagnosis`]
+//! with a stable [`Code`]. `docs/hosts.md` describes the whole path. This crate runs on Unix; the hosts may be anything.
 
+mod backoff;
 mod daemon;
 mod deploy;
 mod diagnosis;
 mod dialogue;
 mod keys;
 mod launch;
+mod logins;
+mod logout;
 mod platform;
 mod process;
 mod ssh;
 pub mod state;
+mod stderr;
 mod sys;
 mod target;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -25,6 +29,7 @@ use std::sync::{Arc, Mutex};
 pub use daemon::Daemon;
 pub use diagnosis::{Code, Diagnosis, Step};
 pub use keys::{HostKeyScan, Standing};
+pub use logins::DEFAULT_KEEP_LOGIN;
 pub use process::Process;
 pub use target::{Target, TargetSettings, config_path};
 
@@ -77,6 +82,10 @@ struct Shared {
     hashes: deploy::Hashes,
     /// The script that last worked for each target. On Windows, trying `sh` first would waste a login.
     scripts: Mutex<HashMap<String, deploy::Script>>,
+    /// The targets whose weak key exchange has been reported.
+    warned: Mutex<HashSet<String>>,
+    logins: logins::Logins,
+    backoff: backoff::Backoff,
 }
 
 impl Hosts {
@@ -87,6 +96,9 @@ impl Hosts {
             pins: Default::default(),
             hashes: Default::default(),
             scripts: Default::default(),
+            warned: Default::default(),
+            logins: Default::default(),
+            backoff: Default::default(),
         }))
     }
 

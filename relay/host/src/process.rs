@@ -1,28 +1,30 @@
-//! The child behind a daemon, which is ssh or the daemon itself: its streams, its stderr and its end.
+//! What keeps a daemon alive, and how it ended: a child, which is ssh or the daemon itself, or a channel of a shared login.
 //!
-//! One small task per child reads stderr and reaps it. [`Process`] is the handle to that task.
+//! One small task for each reads its stderr and waits for its end. [`Process`] is the handle to that task.
 
+use std::any::Any;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::{ExitStatus, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::UnixStream;
-use tokio::net::unix::pipe;
 use tokio::process::Command;
 use tokio::sync::{oneshot, watch};
 
-use crate::diagnosis::{last_words, printable};
-use crate::ssh::{Chatter, SSH_FAILED, tells_of_broken_connection};
+use crate::diagnosis::last_words;
+use crate::ssh::{self, SSH_FAILED, tells_of_broken_connection};
+use crate::stderr::Stderr;
 use crate::sys::{self, Leader};
-use crate::{Code, Diagnosis, Progress, Report, Target};
+use crate::{Code, Diagnosis, Report, Target};
 
 const SOCKET_BUFFER_BYTES: libc::c_int = 1024 * 1024;
-const KILL_AFTER: Duration = Duration::from_secs(2);
-const MAX_LINE_BYTES: usize = 2048;
-const TAIL_BYTES: usize = 4096;
-/// Start-up files can print without end; the rest of it only reaches the tail.
-const MAX_START_LINES: usize = 50;
+pub(crate) const KILL_AFTER: Duration = Duration::from_secs(2);
+
+/// Something that a child uses, and that is dropped once the child has been reaped.
+type Resource = Arc<dyn Any + Send + Sync>;
 
 /// Keeps a daemon alive. Dropping it does what [`Process::shutdown`] does, in the background.
 #[derive(Debug)]
@@ -40,10 +42,12 @@ pub(crate) struct State {
     pub said: String,
     /// How the child ended, once it has and its stderr is read.
     pub status: Option<ExitStatus>,
-    /// ssh has printed the summary that it leaves out when it fails or is killed.
-    summed_up: bool,
-    daemon_started: bool,
-    start_lines: usize,
+    /// The remote command ended while ssh and its connection were still fine.
+    pub ended_in_order: bool,
+    /// Stderr is now the daemon's, and no longer that of the login and the start-up files.
+    pub daemon_started: bool,
+    /// How many lines were reported before that.
+    pub start_lines: usize,
 }
 
 impl State {
@@ -54,7 +58,16 @@ impl State {
 
     /// Whether ssh lost its connection. It has the same status when the remote command dies of a signal.
     pub fn connection_broke(&self) -> bool {
-        self.logged_in && self.ssh_failed() && (!self.summed_up || tells_of_broken_connection(&self.said))
+        self.logged_in && self.ssh_failed() && (!self.ended_in_order || tells_of_broken_connection(&self.said))
+    }
+
+    /// The signal that ended ssh. After the login ssh catches most signals, says so, and exits as for any failure.
+    pub fn killed_by(&self) -> Option<i32> {
+        let caught = || self.said.lines().rev().find_map(|line| line.strip_prefix("Killed by signal "));
+        let caught = || caught()?.trim_end_matches('.').parse().ok();
+        // ssh itself sends a hang-up to the ssh of a jump host, which says so on the same stderr.
+        let is_ours = |signal: &i32| *signal != libc::SIGHUP && self.ssh_failed() && !self.ended_in_order;
+        self.status?.signal().or_else(|| caught().filter(is_ours))
     }
 
     pub fn ending(&self) -> String {
@@ -74,19 +87,26 @@ pub(crate) struct Spawned {
 }
 
 impl Process {
-    pub(crate) async fn spawn(mut command: Command, target: &Target, report: Report) -> io::Result<Spawned> {
+    /// Also gives what fires when the handle is dropped or shut down. The caller's task must then set `status`.
+    pub(crate) fn new(target: &Target, stderr: &Stderr) -> (Self, oneshot::Receiver<()>) {
+        let (stop, stopped) = oneshot::channel();
+        (Self { target: target.name().to_owned(), state: stderr.state.clone(), stop }, stopped)
+    }
+
+    pub(crate) async fn spawn(
+        mut command: Command,
+        target: &Target,
+        report: Report,
+        resource: Option<Resource>,
+    ) -> io::Result<Spawned> {
         let (stdin, child_stdin) = socket_pair()?;
         let (stdout, child_stdout) = socket_pair()?;
-        let (child_stderr, stderr) = pipe::pipe()?;
-        command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr.into_blocking_fd()?);
+        let (stderr, child_stderr) = Stderr::new(!target.is_local(), report)?;
+        command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr);
         let child = Leader::spawn(command).await?;
-
-        let over_ssh = !target.is_local();
-        let state = watch::Sender::new(State::default());
-        let (stop, stopped) = oneshot::channel();
-        let stderr = Stderr { pipe: stderr, partial: Vec::new(), over_ssh, state: state.clone(), report };
-        tokio::spawn(supervise(child, stderr, stopped));
-        Ok(Spawned { process: Self { target: target.name().to_owned(), state, stop }, stdin, stdout })
+        let (process, stopped) = Self::new(target, &stderr);
+        tokio::spawn(supervise(child, stderr, stopped, resource));
+        Ok(Spawned { process, stdin, stdout })
     }
 
     /// Waits for the daemon, or the connection to it, to end, and says why. Safe to cancel and to call again.
@@ -95,7 +115,8 @@ impl Process {
         self.loss(&self.state())
     }
 
-    /// Ends the daemon and returns when the child is gone: SIGTERM at once, and SIGKILL after two seconds.
+    /// Ends the daemon and returns when it is gone. A child gets SIGTERM at once, and SIGKILL after two seconds. A
+    /// channel is closed at once, and given up after two seconds.
     pub async fn shutdown(self) {
         let mut state = self.state.subscribe();
         drop(self.stop);
@@ -103,16 +124,29 @@ impl Process {
     }
 
     pub(crate) fn loss(&self, state: &State) -> Diagnosis {
-        let (target, said) = (&self.target, last_words(&state.said));
         if state.connection_broke() {
-            let message = format!(
-                "the ssh connection to target {target:?} ended ({said}); the network or the host went down, or \
-                 ssh was killed; try again"
-            );
-            return Diagnosis::new(Code::HostDisconnected, message);
+            return self.connection_loss(state);
         }
+        let (target, said) = (&self.target, last_words(&state.said));
         let message = format!("the daemon of target {target:?} ended ({}; {said}); try again", state.ending());
         Diagnosis::new(Code::DaemonExited, message)
+    }
+
+    /// For an ssh that had logged in.
+    pub(crate) fn connection_loss(&self, state: &State) -> Diagnosis {
+        if let Some(signal) = state.killed_by() {
+            return ssh::killed(&self.target, signal);
+        }
+        let message = format!(
+            "the ssh connection to target {:?} ended ({}); the network or the host went down; try again",
+            self.target,
+            last_words(&state.said)
+        );
+        Diagnosis::new(Code::HostDisconnected, message)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.state.borrow().status.is_some()
     }
 
     pub(crate) fn state(&self) -> State {
@@ -142,102 +176,29 @@ impl Process {
 
 /// Sockets, because Linux counts enlarged pipes against a quota per user that a few dozen sessions would use up,
 /// after which all of that user's new pipes shrink to two pages. A socket's buffer costs nothing while empty.
-fn socket_pair() -> io::Result<(UnixStream, Stdio)> {
+pub(crate) fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     sys::set_send_buffer(ours.as_fd(), SOCKET_BUFFER_BYTES);
     sys::set_send_buffer(theirs.as_fd(), SOCKET_BUFFER_BYTES);
     ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, OwnedFd::from(theirs).into()))
+    Ok((UnixStream::from_std(ours)?, theirs.into()))
 }
 
-async fn supervise(mut child: Leader, mut stderr: Stderr, mut stopped: oneshot::Receiver<()>) {
-    let mut open = true;
-    let status = loop {
-        tokio::select! {
-            status = child.0.wait() => break status,
-            _ = stderr.pipe.readable(), if open => {
-                open = stderr.read_some();
-                tokio::task::coop::consume_budget().await;
-            }
-            _ = &mut stopped => {
-                child.signal(libc::SIGTERM);
-                let _ = tokio::time::timeout(KILL_AFTER, child.0.wait()).await;
-                child.signal(libc::SIGKILL);
-                break child.0.wait().await;
-            }
+async fn supervise(mut child: Leader, mut stderr: Stderr, stopped: oneshot::Receiver<()>, resource: Option<Resource>) {
+    let keep_reading = async {
+        stderr.read_to_end().await;
+        std::future::pending().await
+    };
+    let status = tokio::select! {
+        status = child.0.wait() => status,
+        never = keep_reading => never,
+        _ = stopped => {
+            child.signal(libc::SIGTERM);
+            let _ = tokio::time::timeout(KILL_AFTER, child.0.wait()).await;
+            child.signal(libc::SIGKILL);
+            child.0.wait().await
         }
     };
-    stderr.finish(status.unwrap_or_default());
-}
-
-struct Stderr {
-    pipe: pipe::Receiver,
-    partial: Vec<u8>,
-    over_ssh: bool,
-    state: watch::Sender<State>,
-    report: Report,
-}
-
-impl Stderr {
-    /// Returns false at the end of the stream. Not async, so that the buffer is no part of an idle task.
-    fn read_some(&mut self) -> bool {
-        let mut buffer = [0; 8192];
-        match self.pipe.try_read(&mut buffer) {
-            Ok(length) => {
-                self.take(&buffer[..length]);
-                length > 0
-            }
-            Err(error) => error.kind() == io::ErrorKind::WouldBlock,
-        }
-    }
-
-    /// Takes what the pipe holds without waiting for its end, which a grandchild could put off for ever. It reads
-    /// past tokio, which may learn of the exit before it learns of the last words.
-    fn finish(mut self, status: ExitStatus) {
-        const PIPE_BYTES: u64 = 64 * 1024;
-        let mut rest = Vec::new();
-        if let Ok(pipe) = self.pipe.as_fd().try_clone_to_owned() {
-            let _ = io::Read::read_to_end(&mut io::Read::take(std::fs::File::from(pipe), PIPE_BYTES), &mut rest);
-        }
-        self.take(&rest);
-        self.end_line();
-        self.state.send_modify(|state| state.status = Some(status));
-    }
-
-    fn take(&mut self, bytes: &[u8]) {
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|line| line.chunks(MAX_LINE_BYTES)) {
-            self.partial.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || self.partial.len() >= MAX_LINE_BYTES {
-                self.end_line();
-            }
-        }
-    }
-
-    fn end_line(&mut self) {
-        let mut line = printable(&std::mem::take(&mut self.partial));
-        match Chatter::of(&line).filter(|_| self.over_ssh) {
-            Some(Chatter::LoggedIn) => return self.state.send_modify(|state| state.logged_in = true),
-            Some(Chatter::Summary(at)) => {
-                self.state.send_modify(|state| state.summed_up = true);
-                line.truncate(at);
-            }
-            None => {}
-        }
-        if line.is_empty() {
-            return;
-        }
-        let mut progress = None;
-        self.state.send_modify(|state| {
-            state.said.extend([&line, "\n"]);
-            let keep = state.said.char_indices().map(|(at, _)| at).find(|at| state.said.len() - at <= TAIL_BYTES);
-            state.said.drain(..keep.unwrap_or(0));
-            if state.daemon_started {
-                progress = Some(Progress::Stderr(line));
-            } else if state.start_lines < MAX_START_LINES {
-                state.start_lines += 1;
-                progress = Some(Progress::Log(line));
-            }
-        });
-        progress.into_iter().for_each(&*self.report);
-    }
+    stderr.finish().send_modify(|state| state.status = Some(status.unwrap_or_default()));
+    drop(resource);
 }

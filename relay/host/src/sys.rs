@@ -1,10 +1,10 @@
 //! The system calls that the standard library lacks, above all those that tie a child to the relay.
 #![allow(unsafe_code, reason = "this is the crate's platform seam")]
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{LazyLock, mpsc};
 
@@ -71,6 +71,12 @@ pub(crate) fn set_send_buffer(socket: BorrowedFd<'_>, bytes: libc::c_int) {
     unsafe {
         libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_SNDBUF, (&raw const bytes).cast(), length)
     };
+}
+
+/// Whether this is a folder that only the relay's user can enter.
+pub(crate) fn is_private_folder(found: &Metadata) -> bool {
+    // SAFETY: `geteuid` takes no arguments and cannot fail.
+    found.is_dir() && found.mode() & 0o077 == 0 && found.uid() == unsafe { libc::geteuid() }
 }
 
 /// Waits for the exclusive lock on `path`, which lasts until the file is dropped.

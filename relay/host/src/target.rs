@@ -11,6 +11,12 @@ use crate::{Code, Diagnosis};
 const MAX_NAME_BYTES: usize = 255;
 const MAX_INSTALL_DIR_BYTES: usize = 1024;
 const DEFAULT_INSTALL_DIR: &str = pi_env_protocol::DEFAULT_INSTALL_FOLDER;
+/// sshd's default for `MaxSessions`.
+const DEFAULT_SESSIONS_PER_LOGIN: usize = 10;
+/// ssh has four descriptors for each session, and looks at all of them for every packet.
+const MAX_SESSIONS_PER_LOGIN: usize = 100;
+/// The start of the name that a target's host key is stored under.
+pub(crate) const ALIAS_PREFIX: &str = "pi-env-";
 
 /// One `[targets.NAME]` table of the relay's config.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -34,6 +40,8 @@ pub struct TargetSettings {
     pub install_dir: Option<String>,
     /// Start the daemon from a login shell, so that programs inherit what the profile sets.
     pub login_shell: bool,
+    /// How many sessions may share one ssh login. With 1, each has an ssh of its own, which ends with it.
+    pub sessions_per_login: Option<usize>,
 }
 
 /// A place where a daemon can run, with settings that are safe to hand to ssh.
@@ -45,7 +53,7 @@ pub struct Target {
     pub(crate) login_shell: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SshTarget {
     pub address: Address,
     /// The name that the host's key is stored under.
@@ -55,10 +63,11 @@ pub(crate) struct SshTarget {
     pub identity_file: Option<PathBuf>,
     pub ssh_config: Option<PathBuf>,
     pub install_dir: String,
+    pub sessions_per_login: usize,
 }
 
 /// What ssh is asked to connect to.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Address {
     pub host: String,
     pub port: Option<u16>,
@@ -101,12 +110,25 @@ impl Target {
     }
 
     fn check(name: &str, settings: TargetSettings, base: &Path) -> Result<Self, String> {
-        let TargetSettings { local, host, port, user, identity_file, ssh_config, daemon, install_dir, login_shell } =
-            settings;
+        let TargetSettings {
+            local,
+            host,
+            port,
+            user,
+            identity_file,
+            ssh_config,
+            daemon,
+            install_dir,
+            login_shell,
+            sessions_per_login,
+        } = settings;
         let path = |setting, path: Option<PathBuf>| path.map(|path| resolve(setting, &path, base)).transpose();
         let ssh = match (local, host) {
             (true, _) if install_dir.is_some() => {
                 return Err("`local = true` installs nothing; remove install_dir".into());
+            }
+            (true, _) if sessions_per_login.is_some() => {
+                return Err("`local = true` has no login; remove sessions_per_login".into());
             }
             (true, None) if port.is_none() && user.is_none() && identity_file.is_none() && ssh_config.is_none() => None,
             (true, _) => {
@@ -120,6 +142,10 @@ impl Target {
                 identity_file: path("identity_file", identity_file)?,
                 ssh_config: path("ssh_config", ssh_config)?,
                 install_dir: check_install_dir(install_dir.as_deref().unwrap_or(DEFAULT_INSTALL_DIR))?,
+                sessions_per_login: match sessions_per_login.unwrap_or(DEFAULT_SESSIONS_PER_LOGIN) {
+                    count @ 1..=MAX_SESSIONS_PER_LOGIN => count,
+                    _ => return Err(format!("sessions_per_login must be from 1 to {MAX_SESSIONS_PER_LOGIN}")),
+                },
             }),
         };
         Ok(Self { name: name.to_owned(), ssh, daemon: path("daemon", daemon)?, login_shell })
@@ -170,7 +196,7 @@ impl Address {
 
 /// ssh folds an alias to lower case and known_hosts reads patterns in it, so all else is escaped.
 fn alias_for(name: &str) -> String {
-    name.bytes().fold("pi-env-".to_owned(), |mut alias, byte| {
+    name.bytes().fold(ALIAS_PREFIX.to_owned(), |mut alias, byte| {
         match byte {
             b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-' => alias.push(byte.into()),
             _ => drop(write!(alias, "+{byte:02x}")),

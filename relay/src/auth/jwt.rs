@@ -20,19 +20,15 @@ type Object = Map<String, Value>;
 
 /// Gives the claims of a token that one of `keys` has signed for `audience`, and that is valid now. No message quotes
 /// the token.
-pub fn verify<'a>(
-    token: &str,
-    keys: impl Iterator<Item = &'a PublicKey>,
-    audience: &str,
-) -> Result<Object, Refusal> {
+pub fn verify<'a>(token: &str, keys: impl Iterator<Item = &'a PublicKey>, audience: &str) -> Result<Object, Refusal> {
     let malformed = || unauthorized("is missing or is not a signed JWT; get one with `pi-env-relay token`");
     let (signed, signature) = token.rsplit_once('.').ok_or_else(malformed)?;
     let (header, claims) = signed.split_once('.').ok_or_else(malformed)?;
     let header: Object = decode(header).ok_or_else(malformed)?;
     let algorithm = algorithm_of(&header).ok_or_else(malformed)?;
-    let is_signed = keys.filter(|key| key.algorithms.contains(&algorithm)).any(|key| {
-        jsonwebtoken::crypto::verify(signature, signed.as_bytes(), &key.key, algorithm).unwrap_or(false)
-    });
+    let is_signed = keys
+        .filter(|key| key.algorithms.contains(&algorithm))
+        .any(|key| jsonwebtoken::crypto::verify(signature, signed.as_bytes(), &key.key, algorithm).unwrap_or(false));
     if !is_signed {
         return Err(unauthorized(
             "is not signed by a key of this relay; get one with `pi-env-relay token` and this relay's config",

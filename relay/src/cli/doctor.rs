@@ -28,6 +28,7 @@ pub async fn run(loaded: Result<(Hosts, Vec<Target>)>, only: Option<&str>) -> Re
             broken.push(format!("{:?}", target.name()));
         }
     }
+    hosts.close_logins().await;
     ensure!(broken.is_empty(), "{} of {} targets do not work: {}", broken.len(), targets.len(), broken.join(", "));
     Ok(())
 }
@@ -71,6 +72,12 @@ async fn examine(hosts: &Hosts, target: &Target) -> Result<(), Diagnosis> {
         print_step("ok", step, &detail.replace(char::is_control, " "));
     }
     let called = daemon.first_call().await;
+    if called.is_ok()
+        && !target.is_local()
+        && let Some(text) = daemon.logout_warning().await
+    {
+        show_progress(Progress::Warning(text.to_owned()));
+    }
     daemon.shutdown().await;
     called.inspect(|()| print_step("ok", Step::FirstCall, ""))
 }

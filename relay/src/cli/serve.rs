@@ -15,8 +15,8 @@ use crate::http::{self, Ide};
 use crate::relay::Relay;
 use crate::telemetry;
 
-/// The socket, the child's three streams, and a handle on the child.
-const FILES_PER_SESSION: usize = 5;
+/// The socket, the daemon's three streams, a handle on its child or channel, and a share of its ssh login's two.
+const FILES_PER_SESSION: usize = 6;
 /// Long enough to kill a child that ignores SIGTERM.
 const STOP_LIMIT: Duration = Duration::from_secs(3);
 const DRAIN_CHECK_EVERY: Duration = Duration::from_millis(20);
@@ -83,6 +83,7 @@ pub async fn stop(relay: &Relay) {
     relay.sessions.end_all();
     relay.tasks.close();
     let _ = timeout(STOP_LIMIT, relay.tasks.wait()).await;
+    relay.hosts.close_logins().await;
 }
 
 /// All or nothing: a config that is wrong, or that needs a restart, changes no setting.

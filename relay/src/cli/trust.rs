@@ -51,7 +51,7 @@ async fn forget_key(hosts: &Hosts, target: &Target) -> Result<()> {
 
 enum Outcome {
     Accepted,
-    AlreadyTrusted(HostKeyScan),
+    AlreadyTrusted(Box<HostKeyScan>),
     /// Every fingerprint belonged to a jump host, and the next key on the way is still unknown.
     JumpHostsOnly,
 }
@@ -78,7 +78,7 @@ async fn walk(hosts: &Hosts, target: &Target, fingerprints: &[String], say: fn(&
             return Err(mismatch(target, &scan, fingerprints));
         };
         if key.standing == Standing::Trusted {
-            return Ok(Outcome::AlreadyTrusted(key));
+            return Ok(Outcome::AlreadyTrusted(key.into()));
         }
         hosts.accept_host_key(target, &key.lines).await?;
         say(&format!("Trusted: {owner} has the host key {}", key.fingerprints.join(", ")))?;

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pi_env_host::TargetSettings;
+use pi_env_host::{DEFAULT_KEEP_LOGIN, TargetSettings};
 use serde::Deserialize;
 
 use super::values::{Listen, WebAddress, buffer_size, count, duration, size, timeout};
@@ -27,6 +27,8 @@ pub struct File {
     pub grace: Duration,
     #[serde(deserialize_with = "duration")]
     pub drain: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub keep_login: Duration,
     pub ide: bool,
     pub log_format: LogFormat,
     pub tls: Option<Tls>,
@@ -47,6 +49,7 @@ impl Default for File {
             origins: Vec::new(),
             grace: Duration::from_secs(15 * 60),
             drain: Duration::from_secs(30),
+            keep_login: DEFAULT_KEEP_LOGIN,
             ide: true,
             log_format: LogFormat::Text,
             tls: None,

@@ -20,7 +20,7 @@ const KEY_ALGORITHMS: [&str; 3] =
 pub enum Standing {
     /// Nothing is stored for this host.
     Unknown,
-    /// The host has a stored key.
+    /// The host has a stored key, or a certificate from a listed authority.
     Trusted,
     /// Keys are stored for this host, and it has none of them.
     Changed,
@@ -185,10 +185,13 @@ impl Hosts {
     async fn scan(&self, ssh: &Ssh<'_>, stop: &Stop) -> Result<HostKeyScan, Diagnosis> {
         let shown = fetch(ssh, stop, None).await?;
         let stored = self.stored_keys().await?;
-        let standing = if !stored.iter().any(|key| key.name == stop.name) {
-            Standing::Unknown
-        } else if shown.iter().any(|key| stored.contains(key)) {
+        // A certificate that an authority vouches for needs no stored key, and outranks one.
+        let standing = if shown.iter().any(|key| stored.contains(key))
+            || ssh.has_authorities().await? && ssh.handshake(stop, None, None).await.is_ok()
+        {
             Standing::Trusted
+        } else if !stored.iter().any(|key| key.name == stop.name) {
+            Standing::Unknown
         } else if shown.iter().any(|key| stored.iter().any(|old| old.name == key.name && old.kind == key.kind))
             || shows_changed_key(ssh, stop).await?
         {
@@ -201,8 +204,13 @@ impl Hosts {
     }
 
     async fn stored_keys(&self) -> Result<Vec<Entry>, Diagnosis> {
+        Ok(store::entries(&self.known_hosts().await?))
+    }
+
+    /// The text of the relay's known_hosts.
+    pub(crate) async fn known_hosts(&self) -> Result<String, Diagnosis> {
         let path = self.known_hosts_path();
-        Ok(store::entries(&blocking(move || store::read(&path)).await?))
+        blocking(move || store::read(&path)).await
     }
 
     async fn ssh_for_keys<'a>(&'a self, target: &'a Target) -> Result<Ssh<'a>, Diagnosis> {

@@ -3,34 +3,22 @@
 
 use std::io;
 
-use super::{LOGIN_LIMIT, Ssh};
+use super::{LOGIN_LIMIT, Login, Ssh};
+use crate::backoff::Penalty;
 use crate::diagnosis::{last_words, shell_word};
 use crate::keys::owner;
+use crate::process::State;
 use crate::{Code, Diagnosis, Step};
 
 /// The exit status with which ssh reports a failure of its own.
 pub(crate) const SSH_FAILED: i32 = 255;
 
 const REFUSED: &[&str] = &["Permission denied (", "Too many authentication failures", "Authentication failed"];
-
-/// Text that ssh prints only because we ask it to be verbose, which is how we learn that the login worked.
-pub(crate) enum Chatter {
-    LoggedIn,
-    /// The session's statistics, from this offset on. The host's last line may have had no newline.
-    Summary(usize),
-}
-
-impl Chatter {
-    pub fn of(line: &str) -> Option<Self> {
-        // The server's banner comes just before, and need not end its last line.
-        let after = line.rsplit_once("Authenticated to ").map_or("", |(_, after)| after);
-        if after.contains(" ([") || after.contains(" (via proxy)") {
-            return Some(Self::LoggedIn);
-        }
-        let summary = ["Transferred: sent ", "Bytes per second: sent "];
-        summary.iter().find_map(|text| line.find(text)).map(Self::Summary)
-    }
-}
+/// What sshd sends in place of its version when it will not even talk.
+const TURNED_AWAY: &[&str] = &["Not allowed at this time", "Exceeded MaxStartups"];
+/// Tailscale's ssh server decides by the tailnet's policy. It gives its reason as a banner, and then hangs up or waits.
+const TAILSCALE_REFUSED: &[&str] = &["tailscale: ", "tailnet policy", "Permission denied (tailscale)"];
+const TAILSCALE_CHECK: &str = "Tailscale SSH requires an additional check";
 
 /// Whether ssh says that a connection broke, as opposed to the server refusing a session on it.
 pub(crate) fn tells_of_broken_connection(stderr: &str) -> bool {
@@ -42,15 +30,50 @@ pub(crate) fn unavailable(error: io::Error) -> Diagnosis {
     Diagnosis::new(Code::SshUnavailable, message)
 }
 
+/// For an ssh that a signal has ended, which says nothing about the host or the network.
+pub(crate) fn killed(target: &str, signal: i32) -> Diagnosis {
+    let suspect = match signal {
+        libc::SIGKILL => "look for the out-of-memory killer in that machine's log",
+        _ => "a service manager must signal only the relay, as systemd does with KillMode=mixed",
+    };
+    let message = format!(
+        "the ssh for target {target:?} was killed by signal {signal} on the relay's machine; {suspect}; try again"
+    );
+    Diagnosis::new(Code::HostDisconnected, message)
+}
+
 impl Ssh<'_> {
-    /// Why ssh gave up before it had logged in.
-    pub fn diagnose(&self, stderr: &str) -> Diagnosis {
+    /// Why the ssh of `login` ended before it had logged in.
+    pub fn login_failure(&self, login: &Login, state: &State) -> Diagnosis {
+        match state.killed_by() {
+            Some(signal) => killed(self.target.name(), signal).at(Step::Route),
+            None => self.diagnose(&state.said, Some(&login.trust.name)),
+        }
+    }
+
+    /// A diagnosis if `said` shows that the server let the key in, and then ran no command until a new password is set.
+    pub fn expired_password(&self, said: &str) -> Option<Diagnosis> {
+        said.contains("Password change required").then(|| {
+            let message = format!(
+                "the password of the account on target {:?} has expired, and sshd runs no command until it is changed \
+                 ({said}); log in once by hand with ssh, and set a new one",
+                self.target.name()
+            );
+            Diagnosis::new(Code::LoginFailed, message)
+        })
+    }
+
+    /// Why ssh gave up before it had logged in. `own_name` is what ssh called the target, if not by its alias.
+    pub(super) fn diagnose(&self, stderr: &str, own_name: Option<&str>) -> Diagnosis {
         let (name, said) = (self.target.name(), last_words(stderr));
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
-        let jump_host_after =
-            |words: &str| stderr.rsplit_once(words)?.1.split(' ').next().filter(|host| *host != self.settings.alias);
+        let is_jump_host = |host: &&str| *host != self.settings.alias && Some(*host) != own_name;
+        let jump_host_after = |words: &str| stderr.rsplit_once(words)?.1.split(' ').next().filter(is_jump_host);
         if says(&["REMOTE HOST IDENTIFICATION HAS CHANGED", "has changed and you have requested strict checking"]) {
-            return self.hosts.key_changed(self.target, jump_host_after("ost key for "));
+            return self.hosts.key_changed(self.target, jump_host_after("ost key for ")).costing(Penalty::NoLogin);
+        }
+        if let Some(diagnosis) = self.refusal_by_policy(stderr) {
+            return diagnosis;
         }
         // When the ssh for a jump host fails, ours adds that it never heard the target's greeting.
         if says(REFUSED) && says(&["_exchange_identification: ", "Connection closed by UNKNOWN"]) {
@@ -58,7 +81,7 @@ impl Ssh<'_> {
                 "cannot log in to a jump host of target {name:?} ({said}); the target's `user` and `identity_file` do \
                  not apply to it, so give it a User and an IdentityFile in the ssh config, or use an ssh agent"
             );
-            return Diagnosis::new(Code::LoginFailed, message).at(Step::Route);
+            return Diagnosis::new(Code::LoginFailed, message).at(Step::Route).costing(Penalty::Refusal);
         }
         let (code, message) = if says(&["REVOKED HOST KEY", "revoked by file"]) {
             (
@@ -66,9 +89,11 @@ impl Ssh<'_> {
                 format!("target {name:?} shows a revoked host key ({said}); give the host a new key"),
             )
         } else if says(&["host key is known for ", "Host key verification failed"]) {
+            let flaw = stderr.lines().find(|line| line.starts_with("Certificate "));
+            let flaw = flaw.map(|flaw| format!(", and its certificate does not count ({flaw})")).unwrap_or_default();
             let message = format!(
-                "the host key of {} is not trusted yet; compare its fingerprint and accept it with `pi-env-relay trust \
-                 --config FILE {}`, or with scanHostKey and acceptHostKey",
+                "the host key of {} is not trusted yet{flaw}; compare its fingerprint and accept it with \
+                 `pi-env-relay trust --config FILE {}`, or with scanHostKey and acceptHostKey",
                 owner(jump_host_after("host key is known for "), self.target),
                 shell_word(name)
             );
@@ -95,11 +120,51 @@ impl Ssh<'_> {
             };
             (Code::HostUnreachable, format!("cannot reach target {name:?} ({said}); {mend}"))
         };
-        Diagnosis::new(code, message)
+        let penalty = match code {
+            Code::LoginFailed => Penalty::Refusal,
+            Code::HostKeyChanged | Code::HostKeyUnknown => Penalty::NoLogin,
+            _ if says(&["Unable to negotiate"]) => Penalty::NoLogin,
+            _ => Penalty::None,
+        };
+        Diagnosis::new(code, message).costing(penalty)
+    }
+
+    /// The refusals that have nothing to do with the relay's keys or with the network.
+    fn refusal_by_policy(&self, stderr: &str) -> Option<Diagnosis> {
+        let (name, said) = (self.target.name(), last_words(stderr));
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
+        if says(TURNED_AWAY) {
+            let message = format!(
+                "the ssh server of target {name:?}, or of a jump host, turns the relay's address away ({said}); sshd \
+                 does that for a while after failed logins or scans from that address (PerSourcePenalties), and when \
+                 too many logins are in progress (MaxStartups); wait, or list the address in PerSourcePenaltyExemptList"
+            );
+            return Some(Diagnosis::new(Code::HostUnreachable, message).costing(Penalty::LockedOut));
+        }
+        let (advice, penalty) = if says(&[TAILSCALE_CHECK]) {
+            (
+                "Tailscale SSH waits for a person; open that link, or give the tailnet's ssh rule the action \"accept\"",
+                Penalty::None,
+            )
+        } else if says(TAILSCALE_REFUSED) {
+            (
+                "Tailscale SSH ignores keys; the tailnet's ssh rules must let the relay's machine in as this `user`",
+                Penalty::None,
+            )
+        } else if says(&["Your account has expired"]) {
+            ("the account has expired; ask the host's administrator to renew it", Penalty::Refusal)
+        } else {
+            return None;
+        };
+        let message = format!("cannot log in to target {name:?} ({said}); {advice}");
+        Some(Diagnosis::new(Code::LoginFailed, message).costing(penalty))
     }
 
     /// ssh neither logged in nor gave up.
     pub fn timed_out(&self, stderr: &str) -> Diagnosis {
+        if let Some(diagnosis) = self.refusal_by_policy(stderr) {
+            return diagnosis;
+        }
         let message = format!(
             "ssh did not log in to target {:?} within {} s ({}); check any ProxyCommand, and whether an agent or a \
              security key is waiting for a person",

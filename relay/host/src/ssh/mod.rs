@@ -1,8 +1,10 @@
 //! Command lines for the system's ssh. The user's config picks the route; [`config`] pins everything else.
 
+mod chatter;
 mod config;
 mod failure;
 mod route;
+mod trust;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,11 +16,15 @@ use ring::digest::{SHA256, digest};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use self::config::path_value;
+pub(crate) use self::chatter::{Chatter, WEAK_KEY_EXCHANGE};
 pub(crate) use self::config::{Pins, check_path};
-pub(crate) use self::failure::{Chatter, SSH_FAILED, tells_of_broken_connection, unavailable};
+use self::config::{include_value, path_value};
+pub(crate) use self::failure::{SSH_FAILED, killed, tells_of_broken_connection, unavailable};
 pub(crate) use self::route::Stop;
+use self::trust::Trust;
+use crate::backoff::Attempt;
 use crate::diagnosis::printable;
+use crate::logins::LoginKey;
 use crate::sys::Leader;
 use crate::target::{Address, SshTarget};
 use crate::{Code, Diagnosis, Hosts, Step, Target, blocking, state};
@@ -38,6 +44,11 @@ pub(crate) struct Ssh<'a> {
     config: PathBuf,
 }
 
+/// What one login to the target goes by.
+pub(crate) struct Login {
+    trust: Trust,
+}
+
 impl<'a> Ssh<'a> {
     /// Checks the files that the target names, and writes the config if it is not there yet.
     pub async fn new(hosts: &'a Hosts, target: &'a Target, settings: &'a SshTarget) -> Result<Self, Diagnosis> {
@@ -53,28 +64,50 @@ impl<'a> Ssh<'a> {
             })?;
         }
         let pins = hosts.0.pins.get_or_try_init(Pins::detect).await?;
-        let text = pins.config(&known_hosts, settings.ssh_config.as_deref());
-        // Named by its content, so that relays that share a state_dir never change a file under each other.
-        let name = format!("config-{}", HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..8]));
-        let config = hosts.0.state_dir.join("ssh").join(name);
-        let path = config.clone();
-        blocking(move || match std::fs::read(&path) {
-            Ok(stored) if stored == text.as_bytes() => Ok(()),
-            _ => state::replace(&path, text.as_bytes()).map_err(|error| state::unusable(&path, error)),
-        })
-        .await?;
+        let included = match &settings.ssh_config {
+            Some(path) => Some(include_value(hosts, path).await?),
+            None => None,
+        };
+        let config = hosts.store_ssh_file("config", pins.config(&known_hosts, included.as_deref())).await?;
         Ok(Self { hosts, target, settings, pins, config })
     }
 
+    pub fn target(&self) -> &'a Target {
+        self.target
+    }
+
+    pub fn settings(&self) -> &'a SshTarget {
+        self.settings
+    }
+
+    /// Comes before each login, and fails if the target is backing off. The caller finishes the attempt.
+    pub async fn prepare_login(&self, key: &LoginKey) -> Result<(Login, Attempt<'a>), Diagnosis> {
+        // This also refuses jump hosts that lead to each other, with which ssh would start copies of itself without end.
+        let Some(stop) = self.route().await?.pop() else { unreachable!("a route ends with its target") };
+        let login = Login { trust: self.trust(&stop).await? };
+        Ok((login, self.hosts.0.backoff.begin_login(&stop.server, key).await?))
+    }
+
     /// Logs in to the target and runs `remote_command`.
-    pub fn session(&self, remote_command: &str) -> Command {
-        let mut command = self.connection(&self.settings.alias);
-        command.args(["-o", "LogLevel VERBOSE"]);
+    pub fn session(&self, login: &Login, remote_command: &str) -> Command {
+        let mut command = self.login(login, self.running_a_command());
+        command.arg(remote_command);
+        command
+    }
+
+    /// Logs in to the target, runs nothing, and takes requests for sessions on `socket`.
+    pub fn master(&self, login: &Login, socket: &Path) -> Command {
+        let path = format!("ControlPath {}", path_value(socket));
+        self.login(login, ["-N", "-o", "ControlMaster yes", "-o", &path])
+    }
+
+    fn login<'o>(&self, login: &Login, options: impl IntoIterator<Item = &'o str>) -> Command {
+        let mut command = self.connection(&login.trust);
+        command.args(options).args(["-o", "LogLevel VERBOSE"]);
         if let Some(path) = &self.settings.identity_file {
             command.args(["-o", &format!("IdentityFile {}", path_value(path)), "-o", "IdentitiesOnly yes"]);
         }
         add_destination(&mut command, &self.settings.address, None);
-        command.arg(remote_command);
         command
     }
 
@@ -86,20 +119,24 @@ impl<'a> Ssh<'a> {
         record_in: Option<&Path>,
         algorithms: Option<&str>,
     ) -> Result<(), Diagnosis> {
-        let mut command = self.connection(&stop.name);
-        command.args(["-o", "PreferredAuthentications none"]);
-        if let Some(path) = record_in {
+        let trust = match record_in {
+            Some(path) => Trust { name: stop.name.clone(), file: Some(path.to_owned()) },
+            None => self.trust(stop).await?,
+        };
+        let mut command = self.connection(&trust);
+        command.args(self.running_a_command()).args(["-o", "PreferredAuthentications none"]);
+        if record_in.is_some() {
             command.args(["-o", "StrictHostKeyChecking accept-new"]);
-            command.args(["-o", &format!("UserKnownHostsFile {}", path_value(path))]);
         }
         if let Some(algorithms) = algorithms {
             command.args(["-o", &format!("HostKeyAlgorithms {algorithms}")]);
         }
         add_destination(&mut command, &stop.address, stop.via.as_deref());
         command.arg("exit 0");
+        self.hosts.0.backoff.begin_scan(&stop.server).await?;
         match run(command).await {
             Ok(output) if output.succeeded => Ok(()),
-            Ok(output) => match self.diagnose(&output.stderr) {
+            Ok(output) => match self.diagnose(&output.stderr, (!stop.is_jump).then_some(&trust.name)) {
                 // Only a host whose key has passed gets to refuse the login.
                 diagnosis if diagnosis.step() == Step::Login => Ok(()),
                 diagnosis => Err(diagnosis),
@@ -115,11 +152,15 @@ impl<'a> Ssh<'a> {
     }
 
     /// Options here apply to the last host alone, and not to its jump hosts.
-    fn connection(&self, key_name: &str) -> Command {
+    fn connection(&self, trust: &Trust) -> Command {
         let mut command = self.command();
-        command.args(["-T", "-a", "-x", "-o", &format!("HostKeyAlias {key_name}")]);
-        command.args(self.pins.session_type().into_iter().flat_map(|option| ["-o", option]));
+        command.args(["-T", "-a", "-x"]);
+        trust.apply_to(&mut command);
         command
+    }
+
+    fn running_a_command(&self) -> impl Iterator<Item = &'static str> {
+        self.pins.session_type().into_iter().flat_map(|option| ["-o", option])
     }
 
     fn command(&self) -> Command {
@@ -177,7 +218,7 @@ async fn run(mut command: Command) -> io::Result<Output> {
         }
     };
     let status = tokio::time::timeout(LOGIN_LIMIT, finished).await??;
-    Ok(Output { succeeded: status.success(), stdout: text(&stdout), stderr: text(&stderr) })
+    Ok(Output { succeeded: status.success(), stdout: text(&stdout), stderr: without_chatter(&text(&stderr)) })
 }
 
 async fn read_into(stream: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) {
@@ -190,7 +231,26 @@ fn text(bytes: &[u8]) -> String {
     bytes.split(|byte| *byte == b'\n').map(|line| printable(line) + "\n").collect()
 }
 
+fn without_chatter(stderr: &str) -> String {
+    let rest = |line| Chatter::of(line).map_or(line, |chatter| chatter.rest());
+    stderr.lines().flat_map(|line| [rest(line), "\n"]).collect()
+}
+
 impl Hosts {
+    /// Gives the path of a file with this text, for ssh to read. It is named by its content, so that relays that share
+    /// a state_dir never change a file under each other.
+    async fn store_ssh_file(&self, kind: &str, text: String) -> Result<PathBuf, Diagnosis> {
+        let name = format!("{kind}-{}", HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..16]));
+        let path = self.0.state_dir.join("ssh").join(name);
+        blocking(move || {
+            if !std::fs::read(&path).is_ok_and(|stored| stored == text.as_bytes()) {
+                state::replace(&path, text.as_bytes()).map_err(|error| state::unusable(&path, error))?;
+            }
+            Ok(path)
+        })
+        .await
+    }
+
     /// What `ssh -V` says, once ssh is known to be usable.
     pub async fn ssh_version(&self) -> Result<String, Diagnosis> {
         self.0.pins.get_or_try_init(Pins::detect).await?;

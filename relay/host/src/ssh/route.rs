@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::trust::lines_for;
 use super::{Ssh, program, run, unavailable};
 use crate::target::Address;
 use crate::{Code, Diagnosis};
@@ -16,6 +17,10 @@ pub(crate) struct Stop {
     pub via: Option<String>,
     /// The name that ssh by itself would store this host's key under.
     pub usual_name: String,
+    /// The name that a host certificate must be made out to.
+    pub principal: String,
+    /// The host's real name and port, which tell whether two targets are on one ssh server.
+    pub server: String,
     /// The name in the relay's known_hosts.
     pub name: String,
     pub is_jump: bool,
@@ -46,7 +51,7 @@ impl Ssh<'_> {
             super::add_destination(&mut command, &address, via.as_deref());
             let output = run(command).await.map_err(unavailable)?;
             if !output.succeeded {
-                return Err(Diagnosis::new(Code::InvalidTarget, self.diagnose(&output.stderr).message));
+                return Err(Diagnosis::new(Code::InvalidTarget, self.diagnose(&output.stderr, None).message));
             }
             let get = |option| setting(&output.stdout, option);
             if let Some(jumps) = get("proxyjump") {
@@ -61,7 +66,9 @@ impl Ssh<'_> {
             };
             let is_jump = !stops.is_empty();
             let name = if is_jump { usual_name.clone() } else { self.settings.alias.clone() };
-            stops.push(Stop { address, via, usual_name, name, is_jump });
+            let principal = get("hostkeyalias").unwrap_or(host).to_lowercase();
+            let server = format!("{host} port {}", get("port").unwrap_or("22"));
+            stops.push(Stop { address, via, usual_name, principal, server, name, is_jump });
         }
         stops.reverse();
         Ok(stops)
@@ -78,10 +85,7 @@ impl Ssh<'_> {
         let usual = std::env::home_dir().map(|home| home.join(".ssh/known_hosts"));
         let mut lines = String::new();
         for file in files.chain(usual).filter(|file| file.is_file()) {
-            // ssh-keygen knows patterns and hashed names.
-            let mut command = program("ssh-keygen");
-            command.args(["-F", &stop.usual_name, "-f"]).arg(file);
-            lines += &run(command).await.map(|output| output.stdout).unwrap_or_default();
+            lines += &lines_for(&stop.usual_name, &file).await.unwrap_or_default();
         }
         lines
     }
