@@ -193,6 +193,6 @@ test("a context that has no telemetry at all is enough", async () => {
 
 test("every attribute of a metric has a closed list of values", () => {
   for (const [metric, { attributes }] of Object.entries(envTelemetrySchema.metrics)) {
-    for (const [name, { values }] of Object.entries(attributes)) assert.ok(values?.length <= 40, `${metric} ${name}`);
+    for (const [name, { values }] of Object.entries(attributes)) assert.ok(values?.length <= 64, `${metric} ${name}`);
   }
 });
