@@ -159,7 +159,9 @@ describe("shared logins", { concurrency: 3 }, () => {
 
     proxy.shape({ down: { bytesPerSecond: 2 << 20 } });
     let received = 0;
-    const onStdout = (bytes) => void (received += bytes.length);
+    const onStdout = (bytes) => {
+      received += bytes.length;
+    };
     const flood = await openProcess(flooding.connection, { cwd: "/", argv: ["cat", "/dev/urandom"], onStdout });
     await waitFor(() => received > 1 << 20);
     for (let call = 0; call < 5; call++) assert.ok((await other.env.exists(".", context)).value);
