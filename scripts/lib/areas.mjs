@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "./paths.mjs";
+import { buildReleased } from "./released.mjs";
 import { ensurePackages, ensureTools } from "./tools.mjs";
 
 /**
@@ -10,6 +11,7 @@ import { ensurePackages, ensureTools } from "./tools.mjs";
  * @property {string[]} tools Names from catalog.mjs.
  * @property {boolean} alone Whether it cannot share the machine with another area.
  * @property {boolean} slow Whether it takes minutes, and so should start first.
+ * @property {boolean} released Whether it runs the last release, which is then built too.
  * @property {string[]} files Its tests, relative to the checkout.
  */
 
@@ -21,7 +23,7 @@ export function readArea(name) {
   const folder = join(ROOT, "tests", name);
   const settings = join(folder, "area.json");
   const given = existsSync(settings) ? JSON.parse(readFileSync(settings, "utf8")) : {};
-  return { name, tools: [], alone: false, slow: false, ...given, files: testsUnder(join("tests", name)) };
+  return { name, tools: [], alone: false, slow: false, released: false, ...given, files: testsUnder(join("tests", name)) };
 }
 
 export function listAreas() {
@@ -46,6 +48,7 @@ export async function prepareAreas(areas, tools = toolsOf(areas)) {
     const folder = join(ROOT, "tests", name);
     if (existsSync(join(folder, "package-lock.json"))) await ensurePackages(folder);
   }
+  if (areas.some((area) => area.released)) await buildReleased();
 }
 
 /**

@@ -9,6 +9,7 @@ export * from "./paths.mjs";
 export * from "./processes.mjs";
 export * from "./proxy.mjs";
 export * from "./relay.mjs";
+export * from "./released.mjs";
 export * from "./site.mjs";
 export * from "./sshd.mjs";
 export * from "./wait.mjs";
