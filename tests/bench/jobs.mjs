@@ -101,7 +101,8 @@ async function flood({ chain, atMost }) {
 }
 
 async function firstScreen({ chain, open, atMost }) {
-  const lines = "ls -l --color=always /usr/bin > listing; while cat listing; do :; done | head -c 100M; touch printed; cat";
+  const lines =
+    "ls -l --color=always /usr/bin > listing; while cat listing; do :; done | head -c 100M; touch printed; cat";
   const definition = { name: "screen", cwd: chain.cwd, command: lines, terminal: TERMINAL };
   await startJob(chain.connection, definition);
   await waitFor(() => readdirSync(chain.cwd).includes("printed"), "100 MiB", { timeoutMs: 300_000 });

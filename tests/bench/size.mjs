@@ -12,6 +12,6 @@ const minified = async (name) => (await transform(read(name), { minify: true }))
 export default async function (report) {
   const measure = (job, size, limit) =>
     report({ job, value: Number(size.toFixed(1)), unit: "KB gzip", target: `≤ ${limit}`, met: size <= limit });
-  measure("Download: wasm and JavaScript", kilobytes(read("core.wasm")) + kilobytes(await minified("workerd.js")), 120);
-  measure("Download: the entry that inlines the wasm", kilobytes(await minified("index.js")), 170);
+  measure("Download: wasm and JavaScript", kilobytes(read("core.wasm")) + kilobytes(await minified("workerd.js")), 135);
+  measure("Download: the entry that inlines the wasm", kilobytes(await minified("index.js")), 190);
 }

@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { getJob, listJobs, startJob } from "pi-env-web";
 import { context, follower, jobFolder, jobStore, startJobChain, tempDir, waitFor } from "../support/index.mjs";
+import { openHarness } from "./harness.mjs";
 
 const chain = await startJobChain({ sshd: { unprivileged: true } });
 const { connection, cwd, sshd } = chain;
@@ -142,6 +143,19 @@ test("a read-only store refuses new jobs and still shows the others", async () =
     .rejects(refused, { code: "EACCES", message: /cannot keep jobs in .*install_dir/ })
     .finally(() => chmodSync(staging, 0o700));
   assert.equal((await getJob(connection, "bystander")).pid, bystander.pid);
+});
+
+test("on a full disk DurableBash still runs the command that frees it, once", async (t) => {
+  const jobs = "$HOME/.pi/mobile/tools/web/jobs";
+  const shell = shellIn("--mount", `mkdir -p ${jobs} && mount -t tmpfs -o size=1m,mode=700 none ${jobs}`);
+  const { env } = await useChain(t, { sshd: { shell } });
+  await env.exec(`cat /dev/zero > ${jobs}/filler`, undefined, context);
+  const calls = [{ command: `echo ran >> runs; rm ${jobs}/filler; cat runs` }, { command: "ps -o comm= -p $PPID" }];
+  const harness = await openHarness({ env, calls });
+  assert.deepEqual(await harness.run().finally(harness.close), [
+    { isError: false, text: "ran\n" },
+    { isError: false, text: "pi-job\n" },
+  ]);
 });
 
 test("on a full disk a job runs on with a gap and keeps its result, and a new one is refused", async (t) => {
