@@ -23,7 +23,15 @@ export function readArea(name) {
   const folder = join(ROOT, "tests", name);
   const settings = join(folder, "area.json");
   const given = existsSync(settings) ? JSON.parse(readFileSync(settings, "utf8")) : {};
-  return { name, tools: [], alone: false, slow: false, released: false, ...given, files: testsUnder(join("tests", name)) };
+  return {
+    name,
+    tools: [],
+    alone: false,
+    slow: false,
+    released: false,
+    ...given,
+    files: testsUnder(join("tests", name)),
+  };
 }
 
 export function listAreas() {

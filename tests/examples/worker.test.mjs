@@ -1,85 +1,25 @@
-// examples/worker in workerd, against a real relay and daemon. Its model is scripted, behind pi-ai's OpenAI client.
+// The routes and agents of examples/worker.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
+import { test } from "node:test";
+import { isAlive, start, tempDir, waitFor } from "../support/index.mjs";
 import {
-  descendants,
-  isAlive,
-  ROOT,
-  start,
-  startProxy,
-  startRelay,
-  startWorker,
-  tempDir,
-  waitFor,
-} from "../support/index.mjs";
-import { startScriptedModel } from "../support/scripted-model.mjs";
-
-const EXAMPLE = join(ROOT, "examples/worker");
-const CONFIG = JSON.parse(readFileSync(join(EXAMPLE, "wrangler.json"), "utf8"));
-const KEY = randomBytes(16).toString("hex");
-const MODEL_KEY = "the-model-key";
-
-const cwd = tempDir("project");
-const call = (name, args) => ({ toolCalls: [{ name, arguments: args }] });
-/** The turns that follow each prompt. */
-const scripts = new Map();
-let relay, proxy, model, worker;
-
-function turnFor({ messages }) {
-  const last = messages.findLastIndex(({ role }) => role === "user");
-  const { content } = messages[last];
-  const turns = scripts.get(typeof content === "string" ? content : content[0].text);
-  return turns[messages.slice(last).filter(({ role }) => role === "assistant").length];
-}
-
-async function startExample(overrides, options) {
-  const settings = {
-    API_KEY: KEY,
-    RELAY_URL: proxy.url,
-    RELAY_TOKEN: await relay.token(),
-    TARGET: "local",
-    CWD: cwd,
-    MODEL_URL: model.url,
-    MODEL_ID: model.model,
-    MODEL_API_KEY: MODEL_KEY,
-    ...overrides,
-  };
-  return startWorker(join(EXAMPLE, CONFIG.main), {
-    compatibilityDate: CONFIG.compatibility_date,
-    durableObjects: { AGENTS: { className: "Agent", useSQLite: true } },
-    bindings: Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined)),
-    ...options,
-  });
-}
-
-async function ask({ url }, method, path, body, headers = { authorization: `Bearer ${KEY}` }) {
-  const response = await fetch(url + path, { method, headers, body: body && JSON.stringify(body) });
-  return { status: response.status, ...(await response.json()) };
-}
-
-function untilIdle(server, name, headers) {
-  return waitFor(async () => {
-    const status = await ask(server, "GET", `/agents/${name}`, undefined, headers);
-    return !status.busy && status;
-  }, `the agent ${name} to finish`);
-}
-
-const untilLoggedOut = () => waitFor(() => descendants(relay.pid).length === 0, "every session to be closed");
-
-before(async () => {
-  relay = await startRelay();
-  proxy = await startProxy(relay.port);
-  model = await startScriptedModel(turnFor, { apiKey: MODEL_KEY });
-  worker = await startExample();
-});
-
-after(async () => {
-  await worker?.stop();
-  await Promise.all([model?.close(), proxy?.stop(), relay?.stop()]);
-});
+  ask,
+  askAndHangUp,
+  call,
+  cwd,
+  KEY,
+  MODEL_KEY,
+  model,
+  proxy,
+  scripts,
+  startExample,
+  untilIdle,
+  untilLoggedOut,
+  worker,
+} from "./worker-setup.mjs";
 
 test("a caller without the key gets nothing from any route, and the relay is not dialled", async () => {
   const dials = proxy.accepted;
@@ -89,6 +29,10 @@ test("a caller without the key gets nothing from any route, and the relay is not
     ["POST", "/agents/a", { prompt: "Hello" }],
     ["GET", "/agents/a"],
     ["DELETE", "/agents/a"],
+    ["POST", "/jobs/a", { argv: ["true"] }],
+    ["GET", "/jobs/a"],
+    ["GET", "/jobs/a/output"],
+    ["DELETE", "/jobs/a"],
     ["GET", "/"],
   ];
   for (const authorization of [undefined, "Bearer ", KEY, `Bearer ${KEY}x`, `Bearer ${KEY.slice(1)}`]) {
@@ -119,6 +63,8 @@ test("a missing model and a refused token are named", async (t) => {
   for (const request of [
     ["GET", "/file?path=x"],
     ["POST", "/run", { argv: ["true"] }],
+    ["POST", "/jobs/a", { argv: ["true"] }],
+    ["GET", "/jobs/a/output"],
   ]) {
     const { status, code, error } = await ask(broken, ...request);
     assert.deepEqual([status, code], [502, "unauthorized"]);
@@ -147,6 +93,18 @@ test("overlapping programs get their own arguments, output and exit code, and le
   await untilLoggedOut();
 });
 
+test("a caller who hangs up has its program killed and its session closed", async () => {
+  const argv = ["sh", "-c", "echo $$ > run.new; mv run.new run.pid; exec sleep 600"];
+  const { hangUp } = askAndHangUp(worker, "POST", "/run", { argv });
+  const pid = await waitFor(
+    () => existsSync(join(cwd, "run.pid")) && Number(readFileSync(join(cwd, "run.pid"), "utf8")),
+  );
+  hangUp();
+  // The deadline is below the program's limit of 60 s and the relay's grace period, which would also end it.
+  await waitFor(() => !isAlive(pid), "the program to be killed", { timeoutMs: 50_000 });
+  await untilLoggedOut();
+});
+
 test("a bad request gets its own status and code", async () => {
   writeFileSync(join(cwd, "huge"), "");
   truncateSync(join(cwd, "huge"), 17 << 20);
@@ -160,6 +118,13 @@ test("a bad request gets its own status and code", async () => {
     ["400 invalid", "POST", "/run", { argv: [] }],
     ["400 invalid", "POST", "/run", { argv: ["ls", 1] }],
     ["400 spawn_error", "POST", "/run", { argv: ["no-such-program"] }],
+    ["400 invalid", "POST", "/jobs/a", { argv: ["true"], timeout: "soon" }],
+    ["400 spawn_error", "POST", "/jobs/a", { argv: ["no-such-program"] }],
+    ["404 not_found", "GET", "/jobs/a"],
+    ["404 not_found", "GET", "/jobs/a/output"],
+    ["404 not_found", "DELETE", "/jobs/a"],
+    ["400 invalid", "GET", "/jobs/a/output?from=-1"],
+    ["405 no_route", "PUT", "/jobs/a"],
     ["400 invalid", "POST", "/agents/a", { prompt: "" }],
     ["400 invalid", "POST", "/agents/a", { prompt: "Hello", requestId: 1 }],
     ["405 no_route", "PUT", "/agents/a"],
@@ -172,21 +137,21 @@ test("a bad request gets its own status and code", async () => {
   await untilLoggedOut();
 });
 
-test("an agent mends a file on the host, once for a repeated request, and then logs out", async () => {
+test("an agent fixes a file on the host, once for a repeated request, and then logs out", async () => {
   writeFileSync(join(cwd, "sum.sh"), "echo $((2 - 3))\n");
-  scripts.set("Mend the sum", [
+  scripts.set("Fix the sum", [
     call("read", { path: "sum.sh" }),
     call("edit", { path: "sum.sh", edits: [{ oldText: "2 - 3", newText: "2 + 3" }] }),
     call("bash", { command: "sh sum.sh | tee -a sums" }),
     { text: "It is five now." },
   ]);
-  const submit = () => ask(worker, "POST", "/agents/mender", { prompt: "Mend the sum", requestId: "first" });
+  const submit = () => ask(worker, "POST", "/agents/fixer", { prompt: "Fix the sum", requestId: "first" });
   const dials = proxy.accepted;
   assert.equal((await submit()).status, 202);
-  await untilIdle(worker, "mender");
+  await untilIdle(worker, "fixer");
   await submit();
 
-  const { messages, failure } = await untilIdle(worker, "mender");
+  const { messages, failure } = await untilIdle(worker, "fixer");
   assert.equal(failure, undefined);
   assert.equal(messages.length, 8);
   assert.equal(proxy.accepted, dials + 1);

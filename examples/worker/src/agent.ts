@@ -5,19 +5,22 @@ import type { Message } from "@earendil-works/pi-ai";
 import { type Conversation, createRegistry, Harness, LiveDoc, type Wake } from "@earendil-works/pi-durable";
 import { openDurableObjectSqliteStorage } from "@earendil-works/pi-durable/storage/sqlite/cloudflare";
 import { CodingTools } from "@earendil-works/pi-durable/tools";
-import { openHost } from "./host";
+import { DurableBash } from "pi-env-web/durable";
+import { type Host, openHost } from "./host";
 import { modelOf, modelsOf } from "./model";
 import type { Settings } from "./settings";
 
 /** While there is work, an alarm this far ahead brings back an object that was evicted. */
 const HEARTBEAT_MS = 30_000;
 const MAX_TURNS = 50;
+/** Each eviction or deploy during a command counts. Durable's default of 5 would end a long build on a busy day. */
+const RESTART_LIMIT = 100;
 const SHOWN_ENTRIES = 100;
 
 export class Agent extends DurableObject<Settings> {
   #harness!: Harness;
   #conversation!: Conversation;
-  #host: ReturnType<typeof openHost> | undefined;
+  #host: Host | undefined;
 
   constructor(state: DurableObjectState, settings: Settings) {
     super(state, settings);
@@ -45,7 +48,7 @@ export class Agent extends DurableObject<Settings> {
     };
   }
 
-  /** Also kills the command that is running. */
+  /** Also kills the command that is running, even if an evicted instance started it. */
   async stop(): Promise<void> {
     await this.#setAlarm({ active: true });
     await this.#conversation.abort(context);
@@ -59,13 +62,20 @@ export class Agent extends DurableObject<Settings> {
   async #open(): Promise<void> {
     const registry = createRegistry();
     registry.install(CodingTools);
+    // Its `bash` runs each command as a job, which the next instance picks up after an eviction.
+    registry.install(DurableBash);
     const env = () => {
       this.#host ??= openHost(this.env);
       return this.#host.env;
     };
     const onWake = (wake: Wake) => void this.#follow(wake).catch(() => this.ctx.abort("cannot set the alarm"));
     const storage = await openDurableObjectSqliteStorage(this.ctx.storage);
-    this.#harness = await Harness.open(storage, { models: modelsOf(this.env), registry, env, onWake }, context);
+    const settings = { restartLimit: RESTART_LIMIT };
+    this.#harness = await Harness.open(
+      storage,
+      { models: modelsOf(this.env), registry, settings, env, onWake },
+      context,
+    );
     void this.#harness.closed.then(() => this.ctx.abort("the storage failed"));
     this.#conversation = await this.#harness.root(context);
     // Takes up what an evicted instance left.

@@ -17,13 +17,21 @@ const STATUSES: Record<string, number> = {
   permission_denied: 403,
   not_found: 404,
   timeout: 504,
+  EACCES: 403,
+  EBUSY: 409,
+  EEXIST: 409,
+  EINVAL: 400,
+  ENOENT: 404,
+  not_supported: 501,
 };
+
+export type Host = ReturnType<typeof openHost>;
 
 /** Dials on first use. A connection that is not closed keeps its ssh login for the relay's whole grace period. */
 export function openHost({ RELAY_URL, RELAY_TOKEN, TARGET, CWD }: Settings) {
   const connection = connect({ url: RELAY_URL, token: RELAY_TOKEN, target: TARGET });
   const env = new RemoteExecutionEnv({ connection, id: `pi-env:${TARGET}`, cwd: CWD });
-  return { env, close: () => connection.close() };
+  return { connection, env, close: () => connection.close() };
 }
 
 export async function readFile(env: RemoteExecutionEnv, path: string): Promise<Response> {
@@ -62,4 +70,9 @@ function unwrap<T>(result: Result<T, FileError | ExecutionError>): T {
   // Pi's codes are a closed set. Why the relay or the host could not be used is in the cause.
   if (cause instanceof RemoteError && cause.lost) throw new HttpError(502, cause.code, message);
   throw new HttpError(STATUSES[code] ?? 500, code, message);
+}
+
+/** Calls that are not the env's, such as those on jobs, reject with a `RemoteError`. */
+export function toHttpError({ code, message, lost }: RemoteError): HttpError {
+  return new HttpError(lost ? 502 : (STATUSES[code] ?? 500), code, message);
 }
