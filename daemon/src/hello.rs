@@ -13,6 +13,7 @@ pub struct Features {
     pub save: bool,
     pub order: bool,
     pub tools: bool,
+    pub hang_up: bool,
 }
 
 impl Features {
@@ -26,6 +27,7 @@ impl Features {
             save: on(feature::SAVE),
             order: on(feature::ORDER),
             tools: on(feature::TOOLS),
+            hang_up: sys::HAS_HANG_UP && on(feature::HANG_UP),
         }
     }
 }
@@ -39,6 +41,7 @@ pub fn hello(features: Features) -> Hello {
         (feature::SAVE, features.save),
         (feature::ORDER, features.order),
         (feature::TOOLS, features.tools),
+        (feature::HANG_UP, features.hang_up),
     ];
     Hello {
         protocol: PROTOCOL_VERSION,

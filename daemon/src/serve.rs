@@ -10,7 +10,7 @@ use pi_env_protocol::{FrameDecoder, PING_INTERVAL_MS, SILENCE_LIMIT_MS, sync_lin
 
 use crate::hello::Features;
 use crate::session::Session;
-use crate::{dispatch, sys, temporary, threads};
+use crate::{dispatch, files, sys, temporary, threads};
 
 const READ_BYTES: usize = 256 * 1024;
 
@@ -81,6 +81,7 @@ fn release_everything() {
         // First, so that no command that dies with the daemon is reported as having ended by itself.
         SESSION.outbox.close();
         sys::stop();
+        files::finish_overwrites();
         temporary::remove_drafts();
     });
 }

@@ -7,6 +7,7 @@ import { NodeExecutionEnv } from "@earendil-works/pi-durable/env/node";
 import { createBashTool, createEditTool, createReadTool, createWriteTool } from "@earendil-works/pi-durable/tools";
 import { contentOf } from "./material.mjs";
 import { digest } from "./sandbox.mjs";
+import { playStall } from "./stalls.mjs";
 
 const TOOLS = {
   "read tool": createReadTool(),
@@ -20,10 +21,13 @@ const WAITS_FOR_FIFO = /^(read(Text|Binary)|openText|(write|append)File|(write|e
 const RECENT_MS = 1.6e12;
 const HANG_MS = 120_000;
 
-/** `makeEnv` takes the options that both classes share. Gives one record for each step, and then the tree. */
-export async function play(makeEnv, sandbox, { tree, steps }) {
+/**
+ * `makeEnv` takes the options that both classes share, and `daemon` is the process behind it, if any. Gives one record
+ * for each step, and then the tree.
+ */
+export async function play(makeEnv, sandbox, { tree, steps }, daemon) {
   sandbox.plant(tree);
-  const player = new Player(makeEnv, sandbox);
+  const player = new Player(makeEnv, sandbox, daemon);
   const records = [];
   for (const step of steps) {
     const hang = setTimeout(() => {
@@ -39,11 +43,12 @@ export async function play(makeEnv, sandbox, { tree, steps }) {
 class Player {
   readers = new Map();
 
-  constructor(makeEnv, sandbox) {
-    Object.assign(this, { makeEnv, sandbox, env: makeEnv({ cwd: sandbox.work }) });
+  constructor(makeEnv, sandbox, daemon) {
+    Object.assign(this, { makeEnv, sandbox, daemon, env: makeEnv({ cwd: sandbox.work }) });
   }
 
   async take(drawn) {
+    if (drawn.call === "stall") return playStall(drawn, this.makeEnv, this.sandbox, this.daemon);
     const step = this.#expand(drawn);
     const { call, args = [] } = step;
     const abort = new AbortController();

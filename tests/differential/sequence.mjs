@@ -2,6 +2,7 @@
 import { drawExec, drawScript } from "./commands.mjs";
 import { BAD_NUMBERS, drawContent, drawSize, IMPOSSIBLE_NAMES, ODD_NAMES, PLAIN_NAMES } from "./material.mjs";
 import { Random } from "./random.mjs";
+import { drawStall } from "./stalls.mjs";
 
 const STEPS = 40;
 const TIMES = [0, 1, 1e9 + 0.123456, 1.5e9 + 0.999999, -86400.5];
@@ -16,7 +17,8 @@ const SYSTEM_PATHS = ["/dev/null", "/proc/version", "/proc/self/none", "/dev/nul
 
 export function drawSequence(seed) {
   const draw = new Draw(new Random(seed));
-  return { tree: draw.tree(), steps: Array.from({ length: STEPS }, () => draw.step()) };
+  const [tree, steps] = [draw.tree(), Array.from({ length: STEPS }, () => draw.step())];
+  return { tree, steps: steps.toSpliced(draw.random.below(STEPS), 0, drawStall(draw.random)) };
 }
 
 class Draw {

@@ -10,7 +10,7 @@ import { PLACES } from "./sandbox.mjs";
 const firstSeed = Number(process.env.PI_ENV_SEED ?? 1);
 const sequences = Number(process.env.PI_ENV_SEQUENCES ?? (process.env.PI_ENV_SEED ? 1 : 200));
 
-const NEVER_FAIL = ["absolutePath", "joinPath", "cwd", "close"];
+const NEVER_FAIL = ["absolutePath", "joinPath", "cwd", "close", "stall"];
 const CALLS = [
   ...["canonicalPath", "exists", "fileInfo", "readTextFile", "readBinaryFile", "readTextLines", "listDir", "watch"],
   ...["writeFile", "appendFile", "truncateFile", "flushFile", "renameFile", "createDir", "remove", "exec"],

@@ -16,7 +16,7 @@ const connection = connect({ url, token, target: "ssh" });
 const ours = (options) => new RemoteExecutionEnv({ connection, id: "ours", ...options });
 const reference = (options) => new NodeExecutionEnv(options);
 
-const { cwd, features } = await connection.info();
+const { cwd, features, pid } = await connection.info();
 await becomeLikeTheDaemon();
 const sandbox = new Sandbox(folder);
 const counts = { sequences: 0, uid: process.getuid(), features, outcomes: {} };
@@ -60,7 +60,7 @@ async function becomeLikeTheDaemon() {
 
 /** The first difference, if there is one. */
 async function compare(sequence, onRecord) {
-  const [expected, actual] = [await play(reference, sandbox, sequence), await play(ours, sandbox, sequence)];
+  const [expected, actual] = [await play(reference, sandbox, sequence), await play(ours, sandbox, sequence, pid)];
   sequence.steps.forEach((step, index) => void onRecord?.(step.call, expected[index]));
   const index = expected.findIndex((record, index) => !isDeepStrictEqual(record, actual[index]));
   if (index === -1) return undefined;

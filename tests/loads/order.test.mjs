@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import fs from "node:fs";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { context, getOrThrow, startChain, waitFor } from "../support/index.mjs";
+import { context, getOrThrow, start, startChain, waitFor } from "../support/index.mjs";
 import { abortable, DAEMONS, KIB, MIB, sh, status, times, useChain } from "./host.mjs";
 
 /** Longer than the client waits for an aborted change to other paths, and shorter than the relay waits for a daemon. */
@@ -73,6 +73,34 @@ describe("the order of changes", { concurrency: true }, () => {
       }
     });
   }
+
+  test("a change that is stuck in a system call holds up that file under every name, and no other", async (t) => {
+    const chain = await startChain();
+    t.after(() => chain.stop());
+    const { env, cwd } = chain;
+    await sh(env, "printf start > f; ln f hard");
+    // While a process holds a lease on a file, an open for writing blocks.
+    const lease = `$| = 1; $SIG{IO} = sub { print "blocked\\n" }; open F, "<", "f"; fcntl F, 1024, 0 or die $!;
+      print "held\\n"; sleep 1 while 1`;
+    const holder = start("perl", ["-e", lease], { cwd });
+    t.after(() => holder.stop());
+    await holder.waitForOutput(/held/);
+    const { abort, context: abortableContext } = abortable();
+    const stuck = env.writeFile("f", "old and longer", abortableContext);
+    await holder.waitForOutput(/blocked/);
+    abort();
+    assert.equal((await stuck).error.code, "aborted");
+
+    let settled = 0;
+    const later = [env.renameFile("f", "moved", context), env.saveFile("hard", "new", {}, context)];
+    for (const call of later) call.then(() => settled++);
+    getOrThrow(await env.writeFile("other", "goes ahead", context));
+    assert.equal(await sh(env, "cat other"), "goes ahead");
+    assert.equal(settled, 0);
+    await holder.stop();
+    (await Promise.all(later)).forEach(getOrThrow);
+    assert.equal(fs.readFileSync(`${cwd}/moved`, "utf8"), "new");
+  });
 
   test("a daemon that was paused past the end of its session changes nothing when it goes on", async (t) => {
     const chain = await startChain();

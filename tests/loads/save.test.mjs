@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import fs from "node:fs";
-import { describe, test } from "node:test";
+import { beforeEach, describe, test } from "node:test";
 import { isConnectionLost } from "pi-env-web";
 import { context, getOrThrow, waitFor } from "../support/index.mjs";
 import { abortable, DAEMONS, MIB, sh, times, useChain } from "./host.mjs";
@@ -79,72 +79,75 @@ for (const [daemon, features] of Object.entries(DAEMONS)) {
       assert.ok(bytes.equals(fs.readFileSync(host.at(name))));
     });
 
-    test(features ? "it replaces the file, so a hard link keeps the old" : "it writes in place", async () => {
-      await sh(host.env, "printf old > f; ln f other");
-      await save("f", "new");
-      assert.equal(text("other"), features ? "old" : "new");
+    test("every hard link shows the new text, and the result says that it was written in place", async () => {
+      await sh(host.env, "printf 'old and longer' > f; ln f other");
+      const { info, atomic } = await save("f", "new");
+      assert.deepEqual([text("f"), text("other"), atomic, info], ["new", "new", false, await infoOf(host.env, "f")]);
     });
   });
 }
 
-describe("a save is whole or not at all", () => {
-  const host = useChain({ features: "save" });
-  const large = randomBytes(20 * MIB);
-
-  /** Saves 20 MiB over a file, and calls `interrupt` once the host has the first piece. */
-  function saveInterrupted(env, interrupt, { ifUnchanged, given = context } = {}) {
-    let interrupted = false;
-    const onProgress = () => {
-      if (!interrupted) interrupt();
-      interrupted = true;
-    };
-    return env.saveFile("f", large, { ifUnchanged, onProgress }, given);
-  }
-  const folder = () =>
-    fs.readdirSync(host.env.cwd).map((name) => [name, fs.readFileSync(host.at(name), "latin1").slice(0, 20)]);
-
-  test("an abort leaves the old file and no other", async () => {
-    fs.writeFileSync(host.at("f"), OLD);
-    const { abort, context } = abortable();
-    assert.equal((await saveInterrupted(host.env, abort, { given: context })).error?.code, "aborted");
-    await waitFor(() => fs.readdirSync(host.env.cwd).length === 1);
-    assert.deepEqual(folder(), [["f", OLD]]);
-  });
-
-  test("a change during the upload wins", async () => {
-    fs.writeFileSync(host.at("f"), OLD);
-    const ifUnchanged = await infoOf(host.env, "f");
-    const result = await saveInterrupted(host.env, () => fs.writeFileSync(host.at("f"), "theirs"), { ifUnchanged });
-    assert.deepEqual(getOrThrow(result), { saved: false, info: await infoOf(host.env, "f") });
-    assert.deepEqual(folder(), [["f", "theirs"]]);
-  });
-
-  test("of saves that race from one version, exactly one wins", async () => {
-    let { info } = getOrThrow(await host.env.saveFile("f", "-", {}, context));
-    for (let round = 0; round < 10; round++) {
-      const saves = times(8, (index) => host.env.saveFile("f", `${index}`, { ifUnchanged: info }, context));
-      const results = (await Promise.all(saves)).map(getOrThrow);
-      const winners = results.flatMap(({ saved }, index) => (saved ? [["f", `${index}`]] : []));
-      assert.deepEqual(folder(), winners);
-      ({ info } = results.find(({ saved }) => saved));
-    }
-  });
-
-  const endings = {
-    "the connection is closed": (connection) => connection.close(),
-    "the daemon gets SIGHUP": (_, pid) => process.kill(pid, "SIGHUP"),
-    "the daemon is killed": (_, pid) => process.kill(pid, "SIGKILL"),
-  };
-  for (const [name, end] of Object.entries(endings)) {
-    test(`when ${name}, the old file stays alone and no success is claimed`, async () => {
+for (const how of ["by a rename", "in place"])
+  describe(`a save ${how} is whole or not at all`, () => {
+    const host = useChain({ features: "save,order" });
+    // A second hard link rules the rename out.
+    beforeEach(async () => {
       fs.writeFileSync(host.at("f"), OLD);
-      const connection = host.chain.connect();
-      const { pid } = await connection.info();
-      const env = await host.chain.newEnv({ connection, cwd: host.env.cwd });
-      const { error } = await saveInterrupted(env, () => end(connection, pid));
-      assert.ok(isConnectionLost(error), error);
+      if (how === "in place") fs.linkSync(host.at("f"), `${await host.chain.folder()}/link`);
+    });
+    const large = randomBytes(20 * MIB);
+
+    /** Saves 20 MiB over a file, and calls `interrupt` once the host has the first piece. */
+    function saveInterrupted(env, interrupt, { ifUnchanged, given = context } = {}) {
+      let interrupted = false;
+      const onProgress = () => {
+        if (!interrupted) interrupt();
+        interrupted = true;
+      };
+      return env.saveFile("f", large, { ifUnchanged, onProgress }, given);
+    }
+    const folder = () =>
+      fs.readdirSync(host.env.cwd).map((name) => [name, fs.readFileSync(host.at(name), "latin1").slice(0, 20)]);
+
+    test("an abort leaves the old file and no other", async () => {
+      const { abort, context } = abortable();
+      assert.equal((await saveInterrupted(host.env, abort, { given: context })).error?.code, "aborted");
       await waitFor(() => fs.readdirSync(host.env.cwd).length === 1);
       assert.deepEqual(folder(), [["f", OLD]]);
     });
-  }
-});
+
+    test("a change during the upload wins", async () => {
+      const ifUnchanged = await infoOf(host.env, "f");
+      const result = await saveInterrupted(host.env, () => fs.writeFileSync(host.at("f"), "theirs"), { ifUnchanged });
+      assert.deepEqual(getOrThrow(result), { saved: false, info: await infoOf(host.env, "f") });
+      assert.deepEqual(folder(), [["f", "theirs"]]);
+    });
+
+    test("of saves that race from one version, exactly one wins", async () => {
+      let { info } = getOrThrow(await host.env.saveFile("f", "-", {}, context));
+      for (let round = 0; round < 10; round++) {
+        const saves = times(8, (index) => host.env.saveFile("f", `${index}`, { ifUnchanged: info }, context));
+        const results = (await Promise.all(saves)).map(getOrThrow);
+        const winners = results.flatMap(({ saved }, index) => (saved ? [["f", `${index}`]] : []));
+        assert.deepEqual(folder(), winners);
+        ({ info } = results.find(({ saved }) => saved));
+      }
+    });
+
+    const endings = {
+      "the connection is closed": (connection) => connection.close(),
+      "the daemon gets SIGHUP": (_, pid) => process.kill(pid, "SIGHUP"),
+      "the daemon is killed": (_, pid) => process.kill(pid, "SIGKILL"),
+    };
+    for (const [name, end] of Object.entries(endings)) {
+      test(`when ${name}, the old file stays alone and no success is claimed`, async () => {
+        const connection = host.chain.connect();
+        const { pid } = await connection.info();
+        const env = await host.chain.newEnv({ connection, cwd: host.env.cwd });
+        const { error } = await saveInterrupted(env, () => end(connection, pid));
+        assert.ok(isConnectionLost(error), error);
+        await waitFor(() => fs.readdirSync(host.env.cwd).length === 1);
+        assert.deepEqual(folder(), [["f", OLD]]);
+      });
+    }
+  });

@@ -53,6 +53,8 @@ pub mod code {
     pub const ENAMETOOLONG: &str = "ENAMETOOLONG";
     pub const ENOENT: &str = "ENOENT";
     pub const ENOSPC: &str = "ENOSPC";
+    pub const EROFS: &str = "EROFS";
+    pub const EXDEV: &str = "EXDEV";
     pub const ENOTDIR: &str = "ENOTDIR";
     pub const ENOTEMPTY: &str = "ENOTEMPTY";
     pub const ENOTSUP: &str = "ENOTSUP";

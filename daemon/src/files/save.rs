@@ -1,4 +1,6 @@
 //! `save`: a draft beside the file, which takes the file's place if that is still the version that the client read.
+//!
+//! Where a rename is refused, or would change who can use the file, the draft is copied into the file instead.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -10,6 +12,7 @@ use pi_env_protocol::code;
 use pi_env_protocol::reply::{FileKind, Saved};
 use pi_env_protocol::request::{FileVersion, Save};
 
+use super::overwrite::overwrite;
 use super::paths::make_directories;
 use super::write::Writer;
 use super::{Handles, Resource, info, named_info};
@@ -20,6 +23,8 @@ use crate::threads::{lock, wait_until};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
+/// How a rename fails for a file that is a mount point, or whose folder lets no name be removed.
+const NOT_REPLACEABLE: [&str; 4] = [code::EBUSY, code::EXDEV, code::EPERM, code::EACCES];
 
 pub fn save(handles: &Handles, request: Save, bytes: &[u8]) -> Outcome<Saved> {
     let (path, keep) = (request.path.clone(), request.keep);
@@ -35,8 +40,16 @@ pub fn save(handles: &Handles, request: Save, bytes: &[u8]) -> Outcome<Saved> {
         Some(_) => sys::check_writable(&target).during("open", &path)?,
         None => make_directories(directory)?,
     }
-    let (draft, file) = Draft::create(directory, current.is_some()).during("open", &path)?;
-    let writer = Writer::new(file, path, Some(Replacement { request, target, draft }));
+    let (draft, file, is_beside) = match Draft::create(directory, current.is_some()).during("open", &path) {
+        // The file is writable and its folder is not, so the content waits elsewhere and is then written in place.
+        Err(error) if current.is_some() && [code::EACCES, code::EPERM, code::EROFS].contains(&error.code.as_str()) => {
+            let tmpdir = sys::tmpdir();
+            let (draft, file) = Draft::create(Path::new(&tmpdir), true).during("open", &tmpdir)?;
+            (draft, file, false)
+        }
+        created => created.map(|(draft, file)| (draft, file, true))?,
+    };
+    let writer = Writer::new(file, path, Some(Replacement { request, target, draft, is_beside }));
     writer.write_chunk(writer.next_turn(), bytes)?;
     match promise {
         Some(promise) => {
@@ -54,20 +67,43 @@ pub struct Replacement {
     request: Save,
     target: PathBuf,
     draft: Draft,
+    /// Whether the draft is in the file's folder, and not in the temporary one.
+    is_beside: bool,
 }
 
 impl Replacement {
     pub fn commit(&self, file: &File) -> Outcome<Saved> {
         let path = &self.request.path;
         // The slow part comes first, so that little time passes between the check and the rename.
-        file.sync_all().during("fsync", path)?;
-        let _only_saver = Claim::wait_for(&self.target);
+        if self.is_beside {
+            file.sync_all().during("fsync", path)?;
+        }
+        let _only_saver_of_path = Claim::wait_for(Subject::Path(self.target.clone()));
+        let _only_saver_of_file =
+            current_file(&self.target, path)?.map(|stat| Claim::wait_for(Subject::File(stat.dev, stat.ino)));
         let current = current_file(&self.target, path)?;
         if let Some(refused) = unmet_condition(&self.request, current.as_ref()) {
             return Ok(refused);
         }
-        if let Some(current) = &current {
-            sys::copy_permissions(&self.target, file).during("chmod", path)?;
+        if let Some(saved) = self.replace(file, current.as_ref())? {
+            return Ok(Saved { saved: true, info: Some(info(path, &saved)), ..Saved::default() });
+        }
+        let written = overwrite(&self.target, file).during("write", path)?;
+        let saved = sys::fstat(&written).during("fstat", path)?;
+        sys::close(written).during("close", path)?;
+        Ok(Saved { saved: true, info: Some(info(path, &saved)), handle: None, atomic: Some(false) })
+    }
+
+    /// Renames the draft into place, and describes it. Gives `None` if the file has to be written in place.
+    fn replace(&self, file: &File, current: Option<&Stat>) -> Outcome<Option<Stat>> {
+        let path = &self.request.path;
+        if !self.is_beside {
+            return Ok(None);
+        }
+        if let Some(current) = current {
+            if !sys::copy_access(&self.target, file).during("chmod", path)? {
+                return Ok(None);
+            }
             // File times are coarse, and the next saver must be able to tell this version from the last.
             if version(&sys::fstat(file).during("fstat", path)?) == version(current) {
                 let later =
@@ -76,9 +112,12 @@ impl Replacement {
             }
         }
         let saved = sys::fstat(file).during("fstat", path)?;
-        sys::rename(self.draft.path(), &self.target).during("rename", path)?;
+        match sys::rename(self.draft.path(), &self.target).during("rename", path) {
+            Err(error) if current.is_some() && NOT_REPLACEABLE.contains(&error.code.as_str()) => return Ok(None),
+            renamed => renamed?,
+        }
         sys::sync_directory(self.target.parent().unwrap_or(&self.target));
-        Ok(Saved { saved: true, info: Some(info(path, &saved)), ..Saved::default() })
+        Ok(Some(saved))
     }
 }
 
@@ -113,22 +152,29 @@ fn version(stat: &Stat) -> FileVersion {
     FileVersion::new(stat.size, named_info(String::new(), stat).mtime_ms())
 }
 
-static CLAIMED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+static CLAIMED: Mutex<BTreeSet<Subject>> = Mutex::new(BTreeSet::new());
 static RELEASED: Condvar = Condvar::new();
 
-/// Keeps two saves of one file from both passing the check, without letting a dead mount hold up other files.
-struct Claim<'a>(&'a Path);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    Path(PathBuf),
+    /// A device and an inode, which all the hard links of a file share.
+    File(u64, u64),
+}
 
-impl<'a> Claim<'a> {
-    fn wait_for(target: &'a Path) -> Self {
-        wait_until(&RELEASED, lock(&CLAIMED), None, |claimed| !claimed.contains(target)).insert(target.into());
-        Self(target)
+/// Keeps two saves of one file from both passing the check, without letting a dead mount hold up other files.
+struct Claim(Subject);
+
+impl Claim {
+    fn wait_for(subject: Subject) -> Self {
+        wait_until(&RELEASED, lock(&CLAIMED), None, |claimed| !claimed.contains(&subject)).insert(subject.clone());
+        Self(subject)
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for Claim {
     fn drop(&mut self) {
-        lock(&CLAIMED).remove(self.0);
+        lock(&CLAIMED).remove(&self.0);
         RELEASED.notify_all();
     }
 }

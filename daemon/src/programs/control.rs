@@ -9,7 +9,7 @@ use pi_env_protocol::{Frame, WireError, code};
 
 use crate::failure::Outcome;
 use crate::session::Responder;
-use crate::sys::{self, Child, Pipes, TerminalSize};
+use crate::sys::{self, Child, Ending, Pipes, TerminalSize};
 use crate::threads::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +79,9 @@ impl Control {
     pub fn stop(&self, why: Stop) {
         self.change(|state| state.stop = state.stop.max(Some(why)));
         // The program's thread follows up with the whole session, but it may be stuck in a write to the spill file.
-        if let Ok(child) = self.child() {
+        if let Ok(child) = self.child()
+            && (why != Stop::Abort || child.ending() == Ending::Kill)
+        {
             child.kill_group();
         }
     }

@@ -9,7 +9,8 @@ use pi_env_protocol::event::OutputStream;
 
 use super::control::{Control, Kind, Stop};
 use crate::outbox::{Callback, Outbox};
-use crate::sys::{Child, Interest, Pipes};
+use crate::sys::{Child, Ending, Interest, Pipes};
+use crate::threads;
 
 const READ_BYTES: usize = 64 * 1024;
 /// After the exit, reading ends once this passes without output. Something in the background may hold the pipes.
@@ -19,6 +20,10 @@ const QUIET: Duration = Duration::from_millis(100);
 const KILLED_BYTES: u64 = 1024 * 1024;
 const KILLED_DRAIN: Duration = Duration::from_millis(250);
 const KILLED_PATIENCE: Duration = Duration::from_secs(2);
+/// What a program wrote before its exit can wait long for a slow client, but it is bounded and ready to be read. Output
+/// past these bounds on bytes and on the time spent waiting for it comes from something in the background.
+const LEFTOVER_BYTES: u64 = 1024 * 1024;
+const LEFTOVER_WAIT: Duration = Duration::from_millis(250);
 
 /// Where a program's output goes.
 pub trait Sink {
@@ -50,12 +55,22 @@ pub fn drive(control: &Control, pipes: Pipes, outbox: &Outbox, timeout: Option<D
         spent_credit: 0,
         ahead: None,
         timeout_at: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+        leftover: None,
         killed: None,
         exit_code: None,
         quiet_since: Instant::now(),
     };
     while driver.step(sink) {}
+    if driver.killed.is_none() && driver.child.ending() != Ending::Kill {
+        driver.hang_up();
+    }
     driver.exit_code.unwrap_or(KILLED_EXIT_CODE)
+}
+
+/// The reading of output that a program has left behind, at a point where its request would otherwise end.
+struct Leftover {
+    from_offset: u64,
+    waited: Duration,
 }
 
 struct Driver<'a> {
@@ -71,6 +86,8 @@ struct Driver<'a> {
     /// A byte read past the credit. Only a read tells whether a program has more to say or is done.
     ahead: Option<(OutputStream, u8)>,
     timeout_at: Option<Instant>,
+    /// Set when the timeout finds the program gone, and when a terminal that gets a hang-up has exited.
+    leftover: Option<Leftover>,
     /// When, and at which offset, the program was killed.
     killed: Option<(Instant, u64)>,
     exit_code: Option<u32>,
@@ -81,7 +98,9 @@ impl Driver<'_> {
     /// Waits for one thing to happen. False once the request can end.
     fn step(&mut self, sink: &mut impl Sink) -> bool {
         let now = Instant::now();
-        self.follow_life(now);
+        if !self.follow_life(now) {
+            return false;
+        }
         let allowed = self.allowed(sink);
         if let Some(allowed @ 1..) = allowed
             && let Some((stream, byte)) = self.ahead.take()
@@ -105,7 +124,12 @@ impl Driver<'_> {
         let quiet_at = (exited && reading).then(|| self.quiet_since + QUIET);
         let wake_at = [self.timeout_at, give_up_at, quiet_at, sink.poll(now)].into_iter().flatten().min();
         let interest = Interest { output: reading, input: self.control.feed(&mut self.pipes) };
+        let wait_began = Instant::now();
         let ready = self.pipes.wait(interest, wake_at.map(|at| at.saturating_duration_since(now)));
+        if let Some(leftover) = self.leftover.as_mut().filter(|_| reading) {
+            // A longer wait is a stall of this process.
+            leftover.waited += wait_began.elapsed().min(QUIET);
+        }
 
         let before = self.offset;
         for stream in ready.into_iter().flatten() {
@@ -121,8 +145,20 @@ impl Driver<'_> {
         give_up_at.is_none_or(|at| now < at) || self.offset - before >= READ_BYTES as u64
     }
 
-    fn follow_life(&mut self, now: Instant) {
+    /// Acts on the timeout, a cancel and the exit. False if it is time to hang the terminal up.
+    fn follow_life(&mut self, now: Instant) -> bool {
+        let hangs_up = self.child.ending() != Ending::Kill && self.killed.is_none();
         if self.timeout_at.take_if(|at| now >= *at).is_some() {
+            if self.child.has_exited() { self.read_leftover() } else { self.control.stop(Stop::Timeout) }
+        }
+        let is_background_output = |leftover: &mut Leftover| {
+            self.offset - leftover.from_offset > LEFTOVER_BYTES || leftover.waited > LEFTOVER_WAIT
+        };
+        let is_kept_open = self.leftover.take_if(is_background_output).is_some();
+        if hangs_up && (is_kept_open || self.control.stopped() == Some(Stop::Abort)) {
+            return false;
+        }
+        if is_kept_open && self.killed.is_none() {
             self.control.stop(Stop::Timeout);
         }
         if self.killed.is_none() && self.control.stopped().is_some() {
@@ -136,10 +172,26 @@ impl Driver<'_> {
             if let Some((at, _)) = &mut self.killed {
                 *at = now;
             }
-            // A command may leave a server running, as in Node.
-            if self.control.kind != Kind::Command {
+            if hangs_up {
+                self.read_leftover();
+            } else if self.control.kind != Kind::Command {
+                // Only a command may leave a server running, as in Node.
                 self.child.kill_all();
             }
+        }
+        true
+    }
+
+    fn read_leftover(&mut self) {
+        self.leftover = Some(Leftover { from_offset: self.offset, waited: Duration::ZERO });
+    }
+
+    /// A cancel is answered once the terminal's programs are gone. An exit is reported at once.
+    fn hang_up(&mut self) {
+        self.pipes.hang_up();
+        let child = self.child.clone();
+        if self.control.stopped().is_some() || threads::spawn("hang-up", move || child.await_hang_up()).is_err() {
+            self.child.await_hang_up();
         }
     }
 

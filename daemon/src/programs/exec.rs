@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use pi_env_common::launch;
 use pi_env_common::output::{Delivery, OutputWindow, SpillFile, TextDecoder};
 use pi_env_protocol::event::{Event, EventKind, OutputStream};
 use pi_env_protocol::reply::Exited;
@@ -15,13 +16,12 @@ use super::drive::{Sink, drive};
 use crate::failure::{Outcome, aborted, invalid};
 use crate::outbox::{Callback, Queue};
 use crate::session::Responder;
-use crate::sys::{self, Child, Launch, Wiring};
+use crate::sys::{Child, Launch, Wiring};
 
 pub fn run(request: Exec, control: &Control, to: &Responder) -> Outcome<Exited> {
     let Exec { command, argv, cwd, env, inherit_env, shell_path, timeout, spill, window, .. } = request;
     let (argv, input) = match (command, argv) {
-        (Some(command), _) => sys::shell_command(shell_path.filter(|path| !path.is_empty()), command)
-            .map_err(|message| WireError::new(code::SHELL_UNAVAILABLE, message))?,
+        (Some(command), _) => launch::shell_command(shell_path, command)?,
         (None, Some(argv)) => (argv, None),
         (None, None) => return Err(invalid("exec needs a `command` or an `argv`")),
     };

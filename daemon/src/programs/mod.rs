@@ -9,17 +9,17 @@ mod exec;
 mod raw;
 mod tool;
 
-use std::path::Path;
 use std::sync::Arc;
 
+use pi_env_common::launch;
+use pi_env_protocol::RequestId;
 use pi_env_protocol::reply::{Done, Exited};
 use pi_env_protocol::request::{Exec, Process, Pty};
-use pi_env_protocol::{RequestId, WireError, code};
 
 pub use self::control::{Control, Kind, Stop};
-use crate::failure::{self, Outcome, invalid, quoted};
+use crate::failure::{self, Outcome, invalid};
 use crate::session::{Live, Responder, Session};
-use crate::sys::{self, Launch, Pipes, TerminalSize};
+use crate::sys::{Launch, Pipes, TerminalSize};
 use crate::threads;
 
 const MAX_TERMINAL_SIDE: u64 = 4096;
@@ -75,16 +75,11 @@ fn terminal_size(cols: u64, rows: u64) -> Outcome<TerminalSize> {
 }
 
 fn spawn(launch: &Launch, control: &Control) -> Outcome<Pipes> {
-    let spawn_error = |message| WireError::new(code::SPAWN_ERROR, message);
-    if sys::stat(Path::new(&launch.cwd)).is_err() {
-        return Err(spawn_error(format!("Working directory does not exist: {}", quoted(&launch.cwd))));
-    }
+    launch::check_working_directory(&launch.cwd)?;
     if control.stopped() == Some(Stop::Abort) {
         return Err(failure::aborted());
     }
-    let (child, pipes) = sys::spawn(launch).map_err(|error| {
-        spawn_error(format!("spawn {} {}: {error}", quoted(&launch.program), sys::error_code(&error)))
-    })?;
+    let (child, pipes) = launch::spawn(launch)?;
     control.attach(child);
     Ok(pipes)
 }

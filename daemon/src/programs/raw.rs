@@ -10,10 +10,10 @@ use super::drive::{Sink, drive};
 use crate::failure::{Outcome, aborted, invalid};
 use crate::outbox::Queue;
 use crate::session::Responder;
-use crate::sys::{self, Launch, Wiring};
+use crate::sys::{self, Ending, Launch, Pipes, Wiring};
 
 pub fn run_pty(request: Pty, control: &Control, to: &Responder) -> Outcome<Exited> {
-    let Pty { cwd, cols, rows, argv, env, inherit_env, .. } = request;
+    let Pty { cwd, cols, rows, argv, env, inherit_env, hang_up, leave_background, .. } = request;
     let wiring = Wiring::Terminal(super::terminal_size(cols, rows)?);
     if !sys::HAS_TERMINALS {
         return Err(WireError::new(code::ENOTSUP, "ENOTSUP: this system has no terminals"));
@@ -22,7 +22,11 @@ pub fn run_pty(request: Pty, control: &Control, to: &Responder) -> Outcome<Exite
         Some(argv) => (program_of(&argv)?, argv),
         None => sys::login_shell(&env),
     };
-    run(&Launch { program, argv, cwd, env, inherit_env, wiring }, control, to)
+    let pipes = super::spawn(&Launch { program, argv, cwd, env, inherit_env, wiring }, control)?;
+    if to.session().features.hang_up && (hang_up || leave_background) {
+        control.child()?.set_ending(if leave_background { Ending::LeaveBackground } else { Ending::HangUp });
+    }
+    serve(pipes, control, to)
 }
 
 pub fn run_process(request: Process, control: &Control, to: &Responder) -> Outcome<Exited> {
@@ -36,7 +40,10 @@ fn program_of(argv: &[String]) -> Outcome<String> {
 }
 
 fn run(launch: &Launch, control: &Control, to: &Responder) -> Outcome<Exited> {
-    let pipes = super::spawn(launch, control)?;
+    serve(super::spawn(launch, control)?, control, to)
+}
+
+fn serve(pipes: Pipes, control: &Control, to: &Responder) -> Outcome<Exited> {
     let started = Event { pid: Some(control.child()?.pid()), ..Event::new(EventKind::Started) };
     to.event(Queue::Control, &started, Vec::new(), None);
     let mut sink = Raw { to, names_stream: control.kind == Kind::Process };

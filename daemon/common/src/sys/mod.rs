@@ -35,12 +35,12 @@ pub use backend::host::{OS, drive_cwds, home, is_client_gone, start, stop, tmpdi
 // Files.
 pub use backend::errors::error_code;
 pub use backend::files::{
-    MAX_PATH_BYTES, check_writable, close, copy_permissions, fstat, has_hidden_attribute, lstat, lstat_entry,
+    MAX_PATH_BYTES, allocate, check_writable, close, copy_access, fstat, has_hidden_attribute, lstat, lstat_entry,
     make_directory, make_private_directory, open, raw_name, read, read_directory, realpath, remove_directory,
     remove_file, rename, stat, sync_directory,
 };
 // Programs.
-pub use backend::child::Child;
+pub use backend::child::{Child, HAS_HANG_UP};
 pub use backend::pipes::Pipes;
 pub use backend::shell::{login_shell, shell_command};
 pub use backend::spawn::{HAS_TERMINALS, spawn};
@@ -104,7 +104,9 @@ pub enum OpenAs {
     Overwrite,
     /// Node's `a`.
     Append,
-    /// Node's `wx`. A private file is for its owner alone.
+    /// For writing an existing file, which is not truncated.
+    WriteInPlace,
+    /// Node's `wx+`. A private file is for its owner alone.
     New { private: bool },
 }
 
@@ -131,6 +133,18 @@ pub enum Wiring {
     Process,
     /// A terminal, whose output reads as stdout.
     Terminal(TerminalSize),
+}
+
+/// What becomes of a program's POSIX session when its request or the daemon ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// All of it is killed at once.
+    #[default]
+    Kill,
+    /// Its terminal is hung up, and what still runs a few seconds later is killed.
+    HangUp,
+    /// Its terminal is hung up, and only the program itself is killed if it does not exit.
+    LeaveBackground,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -120,7 +120,8 @@ pub enum WatchMode {
 }
 
 /// Feature `save`: writes the payload to a new file beside the one behind `path` (links followed, dangling ones too,
-/// parents made), with that file's mode and, where allowed, its owner. Then it syncs, checks the condition and renames.
+/// parents made), with all that decides who can use that file. Then it syncs, checks the condition and renames, or where
+/// a rename cannot keep all that, copies the new file into the old.
 /// A file that may not be written is refused, as by `write`. Gives a [`crate::reply::Saved`].
 ///
 /// With `keep` it stops before the sync and gives a handle for `writeChunk` and `saveCommit`, unless the condition

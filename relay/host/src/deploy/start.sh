@@ -110,5 +110,14 @@ if [ -z "${TMPDIR-}${TMP-}${TEMP-}" ] && [ ! -w /tmp/. ]; then
 	fi
 fi
 
+# With SSH_CLIENT set and no shell above it, `bash -c` reads ~/.bashrc. Our daemon sees to that itself, but Pi's does
+# not. If this shell is bash, it takes one off the level at the `exec`.
+case ${SHLVL-0} in
+0 | 1)
+	export SHLVL=1
+	[ -z "${BASH_VERSION-}" ] || SHLVL=2
+	;;
+esac
+
 say start
 exec "$pi_env_file" serve --token "$pi_env_token"

@@ -1,5 +1,6 @@
 //! The flavour of POSIX that Linux and Android are. Another flavour exports the same items.
 
+mod attributes;
 mod inotify;
 
 use std::ffi::{CStr, CString, OsStr};
@@ -9,12 +10,13 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use libc::pid_t;
 
+pub use self::attributes::copy_attributes;
 pub use self::inotify::{Notifier, Subscription};
-use super::unix::checked;
+use super::unix::{checked, retried};
 
 /// File systems that take watches but do not report changes made elsewhere.
 const UNRELIABLE_FILE_SYSTEMS: [u32; 12] = [
@@ -42,8 +44,17 @@ pub fn needs_polling(path: &Path) -> bool {
     path.ancestors().find_map(file_system).is_some_and(|kind| UNRELIABLE_FILE_SYSTEMS.contains(&kind))
 }
 
-/// A new terminal: our side and the program's, both closed on exec.
-pub fn open_terminal() -> io::Result<(File, File)> {
+/// Reserves space for the file's first `size` bytes, holes included. False if its file system cannot do that.
+pub fn allocate(file: &File, size: u64) -> io::Result<bool> {
+    // SAFETY: the descriptor is open.
+    match retried(|| unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, 0, size as libc::off_t) }) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EOPNOTSUPP | libc::ENOSYS | libc::EINVAL)) => Ok(false),
+        outcome => outcome.map(|_| true),
+    }
+}
+
+/// A new terminal: our side and the program's, both closed on exec, and the path of the program's.
+pub fn open_terminal() -> io::Result<(File, File, PathBuf)> {
     let open = |path: &OsStr| OpenOptions::new().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path);
     let ours = open("/dev/ptmx".as_ref())?;
     let mut name = [0u8; 64];
@@ -55,12 +66,20 @@ pub fn open_terminal() -> io::Result<(File, File)> {
         }
     }
     let name = CStr::from_bytes_until_nul(&name).map_err(io::Error::other)?;
-    Ok((ours, open(OsStr::from_bytes(name.to_bytes()))?))
+    let path = OsStr::from_bytes(name.to_bytes());
+    Ok((ours, open(path)?, path.into()))
 }
 
 /// The ids of all processes that this user can see.
 pub fn all_processes() -> Vec<pid_t> {
     numbers_in("/proc")
+}
+
+/// Whether a process has ended and only waits to be reaped, which in a container may never happen.
+pub fn is_zombie(pid: pid_t) -> bool {
+    // The state follows the name, which is in parentheses and may contain any byte.
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" Z"))
 }
 
 /// The short name of a process.

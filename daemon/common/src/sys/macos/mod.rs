@@ -1,5 +1,6 @@
 //! The flavour of POSIX that macOS is. The contract of each exported item is with its namesake in `linux`.
 
+mod attributes;
 mod fsevents;
 mod routes;
 
@@ -10,10 +11,11 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use libc::pid_t;
 
+pub use self::attributes::copy_attributes;
 pub use self::fsevents::{Notifier, Subscription};
 use super::unix::checked;
 
@@ -30,7 +32,12 @@ pub fn needs_polling(path: &Path) -> bool {
     path.ancestors().find_map(flags).is_some_and(|flags| flags & libc::MNT_LOCAL as u32 == 0)
 }
 
-pub fn open_terminal() -> io::Result<(File, File)> {
+/// APFS writes every change to new blocks, so space that is reserved for a file would not be what it uses.
+pub fn allocate(_file: &File, _size: u64) -> io::Result<bool> {
+    Ok(false)
+}
+
+pub fn open_terminal() -> io::Result<(File, File, PathBuf)> {
     let open = |path: &OsStr| OpenOptions::new().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path);
     let ours = open("/dev/ptmx".as_ref())?;
     let mut name = [0u8; 128];
@@ -41,7 +48,8 @@ pub fn open_terminal() -> io::Result<(File, File)> {
         checked(libc::ioctl(ours.as_raw_fd(), libc::TIOCPTYGNAME.into(), name.as_mut_ptr()))?;
     }
     let name = CStr::from_bytes_until_nul(&name).map_err(io::Error::other)?;
-    Ok((ours, open(OsStr::from_bytes(name.to_bytes()))?))
+    let path = OsStr::from_bytes(name.to_bytes());
+    Ok((ours, open(path)?, path.into()))
 }
 
 pub fn all_processes() -> Vec<pid_t> {
@@ -54,6 +62,11 @@ pub fn all_processes() -> Vec<pid_t> {
         pids.retain(|pid| *pid > 0);
         pids
     }
+}
+
+/// A zombie has no session here, so the question never comes up for one.
+pub fn is_zombie(_pid: pid_t) -> bool {
+    false
 }
 
 pub fn process_name(pid: pid_t) -> Option<String> {

@@ -11,28 +11,38 @@ use std::time::Duration;
 use libc::pid_t;
 use pi_env_protocol::reply::Foreground;
 
+use super::ending::{Sessions, await_hang_up, kill_group, kill_sessions, kill_unless_hung_up};
 use super::{checked, retried, set_nonblocking, watchdog};
-use crate::sys::{TerminalSize, flavour};
+use crate::sys::{Ending, TerminalSize, flavour};
 use crate::threads::{self, lock};
 
-/// A process can fork while its session is being killed, so that is repeated.
-const KILL_PASSES: usize = 8;
+/// Whether an [`Ending`] other than a kill works.
+pub const HAS_HANG_UP: bool = true;
+
 const STOPPED_PAUSE: Duration = Duration::from_millis(50);
 
-static RUNNING: Mutex<BTreeSet<pid_t>> = Mutex::new(BTreeSet::new());
+static RUNNING: Mutex<Sessions> = Mutex::new(Sessions::new());
 
 /// The leader of a session. It is reaped only when this is dropped, so its id cannot pass to another process before.
 pub struct Child {
     pid: pid_t,
     waker: PipeWriter,
-    terminal: Option<File>,
+    /// Our side, until the hang-up.
+    terminal: Mutex<Option<File>>,
+    ending: OnceLock<Ending>,
     exit_code: OnceLock<u32>,
 }
 
 impl Child {
     pub(super) fn adopt(pid: u32, waker: PipeWriter, terminal: Option<File>, as_node: bool) -> io::Result<Arc<Self>> {
-        let child = Arc::new(Self { pid: pid as pid_t, waker, terminal, exit_code: OnceLock::new() });
-        lock(&RUNNING).insert(child.pid);
+        let child = Arc::new(Self {
+            pid: pid as pid_t,
+            waker,
+            terminal: terminal.into(),
+            ending: OnceLock::new(),
+            exit_code: OnceLock::new(),
+        });
+        lock(&RUNNING).insert(child.pid, Ending::Kill);
         set_nonblocking(&child.waker, true)?;
         let waited = child.clone();
         threads::spawn("exit", move || {
@@ -51,6 +61,39 @@ impl Child {
         self.exit_code.get().copied()
     }
 
+    /// Asks the system, so it is true also in the moment before [`Self::exit_code`] is set.
+    pub fn has_exited(&self) -> bool {
+        let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+        let options = libc::WEXITED | libc::WNOWAIT | libc::WNOHANG;
+        // SAFETY: zeroes are a valid `siginfo_t`, which stays as it is while the program runs.
+        let how = unsafe {
+            libc::waitid(libc::P_PID, self.pid as libc::id_t, info.as_mut_ptr(), options);
+            info.assume_init().si_code
+        };
+        matches!(how, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED)
+    }
+
+    /// Chooses, once, how a terminal's session ends. That holds also if the daemon is killed.
+    pub fn set_ending(&self, ending: Ending) {
+        if self.ending.set(ending).is_ok() {
+            lock(&RUNNING).insert(self.pid, ending);
+            watchdog::set_ending(self.pid, ending);
+        }
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.ending.get().copied().unwrap_or_default()
+    }
+
+    /// After [`super::pipes::Pipes::hang_up`], waits for the session to end as its [`Ending`] says.
+    pub fn await_hang_up(&self) {
+        await_hang_up(Sessions::from([(self.pid, self.ending())]));
+    }
+
+    pub(super) fn close_terminal(&self) {
+        lock(&self.terminal).take();
+    }
+
     /// Ends the current or the next [`super::pipes::Pipes::wait`]. Never blocks.
     pub fn wake(&self) {
         let _ = (&self.waker).write(&[0]);
@@ -67,13 +110,13 @@ impl Child {
     }
 
     pub fn resize(&self, size: TerminalSize) -> io::Result<()> {
-        set_size(self.terminal.as_ref().map_or(-1, File::as_raw_fd), size)
+        set_size(lock(&self.terminal).as_ref().map_or(-1, File::as_raw_fd), size)
     }
 
     /// The group in front of the terminal, unless that is the program's own.
     pub fn foreground(&self) -> Option<Foreground> {
         // SAFETY: the descriptor is open.
-        let group = unsafe { libc::tcgetpgrp(self.terminal.as_ref()?.as_raw_fd()) };
+        let group = unsafe { libc::tcgetpgrp(lock(&self.terminal).as_ref()?.as_raw_fd()) };
         (group > 0 && group != self.pid).then(|| Foreground { pid: group as u32, name: flavour::process_name(group) })
     }
 }
@@ -116,35 +159,7 @@ pub(super) fn set_size(terminal: RawFd, size: TerminalSize) -> io::Result<()> {
     checked(unsafe { libc::ioctl(terminal, libc::TIOCSWINSZ, &raw const size) }).map(drop)
 }
 
+/// Kills the running programs, except terminals that get a hang-up. The daemon's exit gives them that.
 pub(super) fn kill_running() {
-    kill_sessions(&lock(&RUNNING));
-}
-
-fn kill_group(leader: pid_t) {
-    // SAFETY: `kill` takes no pointers, and the id is that of a session that we started.
-    unsafe {
-        if libc::kill(-leader, libc::SIGKILL) != 0 {
-            libc::kill(leader, libc::SIGKILL);
-        }
-    }
-}
-
-/// A shell with job control puts each job in a group of its own, so killing the leader's group is not enough.
-pub(super) fn kill_sessions(leaders: &BTreeSet<pid_t>) {
-    leaders.iter().copied().for_each(kill_group);
-    let mut killed = leaders.clone();
-    for _ in 0..KILL_PASSES * usize::from(!leaders.is_empty()) {
-        let known = killed.len();
-        for pid in flavour::all_processes() {
-            // SAFETY: neither call takes a pointer.
-            unsafe {
-                if leaders.contains(&libc::getsid(pid)) && killed.insert(pid) {
-                    libc::kill(pid, libc::SIGKILL);
-                }
-            }
-        }
-        if killed.len() == known {
-            break;
-        }
-    }
+    kill_unless_hung_up(&lock(&RUNNING));
 }

@@ -5,11 +5,12 @@ use std::fs::{self, DirBuilder, DirEntry, File, Metadata, OpenOptions, ReadDir};
 use std::io;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+pub use super::access::copy_access;
 use super::{checked, retried};
-use crate::sys::{OpenAs, Stat, kind_of};
+use crate::sys::{OpenAs, Stat, flavour, kind_of};
 
 /// Paths of this length or more are refused by the system.
 pub const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
@@ -96,7 +97,10 @@ pub fn open(path: &Path, how: OpenAs) -> io::Result<File> {
         OpenAs::Update => options.read(true).write(true),
         OpenAs::Overwrite => options.write(true).create(true).truncate(true),
         OpenAs::Append => options.append(true).create(true),
-        OpenAs::New { private } => options.write(true).create_new(true).mode(if private { 0o600 } else { 0o666 }),
+        OpenAs::WriteInPlace => options.write(true),
+        OpenAs::New { private } => {
+            options.read(true).write(true).create_new(true).mode(if private { 0o600 } else { 0o666 })
+        }
     };
     options.custom_flags(flags).open(path)
 }
@@ -132,14 +136,9 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
     checked(unsafe { libc::access(path.as_ptr(), libc::W_OK) }).map(drop)
 }
 
-/// Gives `to` the mode of the file at `from`, and as much of its ownership as this user may give.
-pub fn copy_permissions(from: &Path, to: &File) -> io::Result<()> {
-    let (wanted, now) = (fs::metadata(from)?, to.metadata()?);
-    if (wanted.uid(), wanted.gid()) != (now.uid(), now.gid()) {
-        let _ = fchown(to, Some(wanted.uid()), Some(wanted.gid())).or_else(|_| fchown(to, None, Some(wanted.gid())));
-    }
-    // A file system without modes shows the same one for every file, and may refuse the call.
-    if wanted.mode() == now.mode() { Ok(()) } else { to.set_permissions(wanted.permissions()) }
+/// Reserves space for the file's first `size` bytes without changing what it holds. False if the system cannot do that.
+pub fn allocate(file: &File, size: u64) -> io::Result<bool> {
+    flavour::allocate(file, size)
 }
 
 /// Makes a rename in the directory last, where the file system can.

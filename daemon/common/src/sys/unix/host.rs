@@ -49,7 +49,8 @@ pub fn start(exit: fn(i32)) -> io::Result<(File, File)> {
     Ok((input.into(), output.into()))
 }
 
-/// Kills every running program with all that it started. No program starts afterwards.
+/// Kills every running program with all that it started, or leaves it to its [`crate::sys::Ending`]. No program
+/// starts afterwards.
 pub fn stop() {
     child::kill_running();
     watchdog::stop();

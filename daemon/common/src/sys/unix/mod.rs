@@ -1,6 +1,9 @@
 //! The back end for POSIX systems. What differs among them comes from `sys::flavour`.
 
+mod access;
 pub mod child;
+mod ending;
+mod environment;
 pub mod errors;
 pub mod files;
 pub mod holder;

@@ -10,9 +10,9 @@ use pi_env_protocol::event::OutputStream;
 
 use super::child::Child;
 use super::set_nonblocking;
-use crate::sys::Interest;
+use crate::sys::{Ending, Interest};
 
-/// Dropping this closes our ends, whoever holds the others, and kills the program if it still runs.
+/// Dropping this closes our ends, whoever holds the others, and kills the program if it still runs and gets no hang-up.
 pub struct Pipes {
     child: Arc<Child>,
     wakeups: PipeReader,
@@ -89,11 +89,17 @@ impl Pipes {
     pub fn close_input(&mut self) {
         self.input = None;
     }
+
+    /// Closes our side of the program's terminal, as sshd does at a logout. The system then sends the program SIGHUP.
+    pub fn hang_up(&mut self) {
+        (self.input, self.output) = (None, [None, None]);
+        self.child.close_terminal();
+    }
 }
 
 impl Drop for Pipes {
     fn drop(&mut self) {
-        if self.child.exit_code().is_none() {
+        if self.child.exit_code().is_none() && self.child.ending() == Ending::Kill {
             self.child.kill_all();
         }
     }

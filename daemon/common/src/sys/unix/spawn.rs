@@ -1,18 +1,20 @@
 //! Starts a program in a session of its own, found and run as libuv with glibc does it.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::child::{Child, set_size};
+use super::environment::Environment;
 use super::host::{IS_ANDROID, ORIGINAL_DESCRIPTORS, signal_set};
 use super::pipes::Pipes;
 use super::{checked, watchdog};
@@ -24,6 +26,8 @@ pub const HAS_TERMINALS: bool = true;
 
 const BUSY_RETRIES: usize = 10;
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
+/// The last of Linux's real-time signals. A number that the system does not have is refused, which does no harm.
+const LAST_SIGNAL: libc::c_int = 64;
 const MAX_NAME_BYTES: usize = 255;
 /// Linux passes no longer variable to a program.
 const MAX_SEARCH_PATH_BYTES: usize = 128 * 1024;
@@ -32,7 +36,6 @@ const SCRIPT_SHELL: &CStr = if IS_ANDROID { c"/system/bin/sh" } else { c"/bin/sh
 
 /// Returns once the program runs. Unless it ends first, it does not outlive the daemon or its [`Pipes`].
 pub fn spawn(launch: &Launch) -> io::Result<(Arc<Child>, Pipes)> {
-    let mut image = Image::new(launch)?;
     // macOS marks a new pipe close-on-exec in a second step, and a fork in between would keep it open.
     static SPAWNING: Mutex<()> = Mutex::new(());
     let _only_spawner = cfg!(target_os = "macos").then(|| lock(&SPAWNING));
@@ -40,6 +43,13 @@ pub fn spawn(launch: &Launch) -> io::Result<(Arc<Child>, Pipes)> {
     let mut command = Command::new("-");
     command.current_dir(&launch.cwd);
     let (input, output, terminal) = wire(&mut command, &launch.wiring)?;
+    let (terminal, terminal_path) = terminal.unzip();
+    let environment = Environment::of(launch, terminal_path.as_deref());
+    if let Some(terminal) = terminal.as_ref().filter(|_| environment.is_utf8()) {
+        // A terminal without this mode is better than none.
+        let _ = erase_whole_characters(terminal);
+    }
+    let mut image = Image::new(launch, &environment)?;
     let has_terminal = terminal.is_some();
     // SAFETY: `become_program` neither allocates nor locks.
     unsafe { command.pre_exec(move || image.become_program(has_terminal).map(|never| match never {})) };
@@ -50,8 +60,8 @@ pub fn spawn(launch: &Launch) -> io::Result<(Arc<Child>, Pipes)> {
     Ok((child.clone(), Pipes::new(child, wakeups, input, output)?))
 }
 
-/// Our ends: the input, the two outputs, and the terminal.
-type Ends = (Option<File>, [Option<File>; 2], Option<File>);
+/// Our ends: the input, the two outputs, and the terminal with the path of its other side.
+type Ends = (Option<File>, [Option<File>; 2], Option<(File, PathBuf)>);
 
 fn wire(command: &mut Command, wiring: &Wiring) -> io::Result<Ends> {
     fn ours(end: impl Into<OwnedFd>) -> Option<File> {
@@ -72,12 +82,23 @@ fn wire(command: &mut Command, wiring: &Wiring) -> io::Result<Ends> {
             (ours(stdin), [ours(stdout), ours(stderr)], None)
         }
         Wiring::Terminal(size) => {
-            let (terminal, theirs) = flavour::open_terminal()?;
+            let (terminal, theirs, path) = flavour::open_terminal()?;
             set_size(terminal.as_raw_fd(), *size)?;
             command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
-            (Some(terminal.try_clone()?), [Some(terminal.try_clone()?), None], Some(terminal))
+            (Some(terminal.try_clone()?), [Some(terminal.try_clone()?), None], Some((terminal, path)))
         }
     })
+}
+
+/// Makes Backspace in the terminal's own line editing remove all the bytes of a UTF-8 character.
+fn erase_whole_characters(terminal: &File) -> io::Result<()> {
+    let mut modes = MaybeUninit::<libc::termios>::zeroed();
+    // SAFETY: the descriptor is open, and `tcgetattr` fills in the modes.
+    unsafe {
+        checked(libc::tcgetattr(terminal.as_raw_fd(), modes.as_mut_ptr()))?;
+        modes.assume_init_mut().c_iflag |= libc::IUTF8;
+        checked(libc::tcsetattr(terminal.as_raw_fd(), libc::TCSANOW, modes.as_ptr())).map(drop)
+    }
 }
 
 /// All that `execve` needs, made before the fork because the child may not allocate.
@@ -115,15 +136,14 @@ fn c_string(bytes: impl Into<Vec<u8>>) -> io::Result<CString> {
 }
 
 impl Image {
-    fn new(launch: &Launch) -> io::Result<Self> {
-        let env = environment(launch);
+    fn new(launch: &Launch, env: &Environment) -> io::Result<Self> {
         let program = launch.program.as_str();
         let candidates = if program.is_empty() || program.contains('/') {
             vec![c_string(program)?]
         } else if program.len() > MAX_NAME_BYTES {
             return Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG));
         } else {
-            let path = env.iter().find(|(name, _)| name == b"PATH").map_or(DEFAULT_PATH.as_bytes(), |(_, value)| value);
+            let path = env.get("PATH").unwrap_or(DEFAULT_PATH.as_bytes());
             if path.len() > MAX_SEARCH_PATH_BYTES {
                 return Err(io::Error::from_raw_os_error(libc::E2BIG));
             }
@@ -136,7 +156,7 @@ impl Image {
             candidates,
             argv: Pointers::new(arguments.clone())?,
             script_argv: Pointers::new([SCRIPT_SHELL.to_bytes(), b""].into_iter().chain(arguments.skip(1)))?,
-            env: Pointers::new(env.iter().map(|(name, value)| [&name[..], b"=", value].concat()))?,
+            env: Pointers::new(env.entries())?,
         })
     }
 
@@ -154,7 +174,7 @@ impl Image {
             // The child enlists itself, so there is no moment at which it runs unknown to the watchdog.
             libc::signal(libc::SIGPIPE, libc::SIG_IGN);
             watchdog::enlist(pid)?;
-            for signal in 1..32 {
+            for signal in 1..=LAST_SIGNAL {
                 libc::signal(signal, libc::SIG_DFL);
             }
             libc::sigprocmask(libc::SIG_SETMASK, &signal_set(&[]), std::ptr::null_mut());
@@ -193,19 +213,4 @@ impl Image {
         }
         io::Error::from_raw_os_error(failure)
     }
-}
-
-/// A variable that is set again keeps its place, as in a JavaScript object.
-fn environment(launch: &Launch) -> Vec<(Vec<u8>, Vec<u8>)> {
-    let inherited = launch.inherit_env.then(std::env::vars_os).into_iter().flatten();
-    let inherited = inherited.map(|(name, value)| (name.into_encoded_bytes(), value.into_encoded_bytes()));
-    let given = launch.env.iter().map(|(name, value)| (name.clone().into_bytes(), value.clone().into_bytes()));
-    let (mut variables, mut places) = (Vec::new(), HashMap::new());
-    for (name, value) in inherited.chain(given) {
-        match *places.entry(name.clone()).or_insert(variables.len()) {
-            place if place < variables.len() => variables[place] = (name, value),
-            _ => variables.push((name, value)),
-        }
-    }
-    variables
 }

@@ -1,6 +1,7 @@
 //! A small process that cleans up after a daemon that had no chance to, as after SIGKILL.
 //!
 //! It reads from a pipe which programs run and which drafts exist. When the pipe closes, it kills and removes them.
+//! A terminal that gets a hang-up is killed only after its grace, so for those it also outlives a daemon that exits.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -14,15 +15,17 @@ use std::time::{Duration, Instant};
 
 use libc::pid_t;
 
-use super::child::kill_sessions;
+use super::ending::{Sessions, await_hang_up, kill_unless_hung_up};
 use super::{checked, set_nonblocking};
-use crate::sys::flavour;
+use crate::sys::{Ending, flavour};
 
 /// A message is one of these, a number of four bytes, and for a draft that many bytes of its path.
 const ADD_PROGRAM: u8 = 1;
 const DROP_PROGRAM: u8 = 2;
 const ADD_DRAFT: u8 = 3;
 const DROP_DRAFT: u8 = 4;
+const HANG_UP_PROGRAM: u8 = 5;
+const LEAVE_BACKGROUND_OF_PROGRAM: u8 = 6;
 
 const STOP_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -55,7 +58,7 @@ pub(super) fn start() -> io::Result<()> {
 
 fn keep_watch(messages: PipeReader) {
     let mut messages = BufReader::new(messages);
-    let (mut programs, mut drafts) = (BTreeSet::new(), BTreeSet::new());
+    let (mut programs, mut drafts) = (Sessions::new(), BTreeSet::new());
     let mut head = [0; 5];
     while messages.read_exact(&mut head).is_ok() {
         let [kind, number @ ..] = head;
@@ -65,14 +68,21 @@ fn keep_watch(messages: PipeReader) {
             OsString::from_vec(messages.read_exact(&mut bytes).map(|()| bytes).unwrap_or_default())
         };
         match kind {
-            ADD_PROGRAM => programs.insert(number),
-            DROP_PROGRAM => programs.remove(&number),
-            ADD_DRAFT => drafts.insert(path()),
-            _ => drafts.remove(&path()),
-        };
+            ADD_PROGRAM => _ = programs.insert(number, Ending::Kill),
+            HANG_UP_PROGRAM => _ = programs.insert(number, Ending::HangUp),
+            LEAVE_BACKGROUND_OF_PROGRAM => _ = programs.insert(number, Ending::LeaveBackground),
+            DROP_PROGRAM => _ = programs.remove(&number),
+            ADD_DRAFT => _ = drafts.insert(path()),
+            _ => _ = drafts.remove(&path()),
+        }
     }
-    kill_sessions(&programs);
+    let terminals = kill_unless_hung_up(&programs);
     drafts.into_iter().for_each(|path| _ = std::fs::remove_file(path));
+    // The daemon waits for this process before it exits, and only its exit hangs the terminals up. So a child waits.
+    // SAFETY: this process has one thread.
+    if !terminals.is_empty() && unsafe { libc::fork() } <= 0 {
+        await_hang_up(terminals);
+    }
 }
 
 /// Lets the watchdog finish, which catches a program that is just starting, and reaps it.
@@ -96,6 +106,15 @@ pub(super) fn enlist(pid: pid_t) -> io::Result<()> {
     }
     send(&head(ADD_PROGRAM, pid));
     Ok(())
+}
+
+pub(super) fn set_ending(pid: pid_t, ending: Ending) {
+    let kind = match ending {
+        Ending::Kill => ADD_PROGRAM,
+        Ending::HangUp => HANG_UP_PROGRAM,
+        Ending::LeaveBackground => LEAVE_BACKGROUND_OF_PROGRAM,
+    };
+    send(&head(kind, pid));
 }
 
 pub(super) fn discharge(pid: pid_t) {

@@ -11,8 +11,11 @@ use windows_sys::Win32::System::Threading::{GetExitCodeProcess, GetProcessId};
 use super::console::Console;
 use super::job::Job;
 use super::{Event, wait_for_any};
-use crate::sys::TerminalSize;
+use crate::sys::{Ending, TerminalSize};
 use crate::threads::{self, lock};
+
+/// A console has no counterpart of `nohup`, and its programs end with their job object.
+pub const HAS_HANG_UP: bool = false;
 
 /// How long a closed console may take to paint its last screen.
 const LAST_PAINT: Duration = Duration::from_secs(1);
@@ -62,6 +65,18 @@ impl Child {
     pub fn exit_code(&self) -> Option<u32> {
         self.exit_code.get().copied()
     }
+
+    pub fn has_exited(&self) -> bool {
+        self.exit_code().is_some()
+    }
+
+    pub fn set_ending(&self, _ending: Ending) {}
+
+    pub fn ending(&self) -> Ending {
+        Ending::Kill
+    }
+
+    pub fn await_hang_up(&self) {}
 
     pub fn wake(&self) {
         self.wakeup.set();

@@ -22,7 +22,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 
 use super::errors::{IS_A_DIRECTORY, NOT_A_DIRECTORY};
 use super::paths::{with_prefix, without_prefix};
-pub use super::permissions::copy_permissions;
+pub use super::permissions::copy_access;
 use super::permissions::despite_read_only;
 use super::{is_error, system_error};
 use crate::sys::{OpenAs, Stat, kind_of};
@@ -179,7 +179,8 @@ pub fn open(path: &Path, how: OpenAs) -> io::Result<File> {
         OpenAs::Update => options.read(true).write(true),
         OpenAs::Overwrite => options.write(true).create(true).truncate(true),
         OpenAs::Append => options.append(true).create(true),
-        OpenAs::New { .. } => options.write(true).create_new(true),
+        OpenAs::WriteInPlace => options.write(true),
+        OpenAs::New { .. } => options.read(true).write(true).create_new(true),
     };
     let opened = options.custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(with_prefix(path));
     // Creating a file over a directory opens that directory, or fails in a way that depends on the file system.
@@ -240,6 +241,10 @@ pub fn close(file: File) -> io::Result<()> {
 
 pub fn check_writable(path: &Path) -> io::Result<()> {
     OpenOptions::new().write(true).open(with_prefix(path)).map(drop)
+}
+
+pub fn allocate(_file: &File, _size: u64) -> io::Result<bool> {
+    Ok(false)
 }
 
 pub fn sync_directory(path: &Path) {

@@ -56,6 +56,10 @@ impl Pipes {
     pub fn close_input(&mut self) {
         self.closing = true;
     }
+
+    pub fn hang_up(&mut self) {
+        self.child.kill_all();
+    }
 }
 
 impl Drop for Pipes {

@@ -9,14 +9,13 @@ mod serve;
 mod shared;
 
 use std::os::unix::net::UnixListener;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pi_env_common::failure::{Outcome, invalid, quoted};
+use pi_env_common::launch;
 use pi_env_common::sys::{self, Child, Launch, Pipes, TerminalSize, Wiring};
 use pi_env_protocol::tools::jobs::JobDefinition;
-use pi_env_protocol::{WireError, code};
 use serde::{Deserialize, Serialize};
 
 use self::output::Output;
@@ -73,15 +72,14 @@ impl Holder {
         let launch = launch_of(&definition)?;
         let store = Store::of_this_account()?;
         let Some((folder, listener)) = store.claim(&name, &id, &definition)? else { return Ok(None) };
-        match sys::spawn(&launch) {
+        match launch::spawn(&launch) {
             Ok((child, pipes)) => {
                 let _ = folder.record_start(child.pid());
                 Ok(Some(Self { store, definition, folder, listener, child, pipes }))
             }
             Err(error) => {
                 store.release(folder);
-                let (program, code) = (quoted(&launch.program), sys::error_code(&error));
-                Err(WireError::new(code::SPAWN_ERROR, format!("spawn {program} {code}: {error}")))
+                Err(error)
             }
         }
     }
@@ -117,19 +115,14 @@ fn launch_of(definition: &JobDefinition) -> Outcome<Launch> {
     let JobDefinition { cwd, command, argv, env, inherit_env, terminal, exec, .. } = definition.clone();
     let shell_path = exec.as_ref().and_then(|rules| rules.shell_path.clone());
     let argv = match command {
-        Some(command) => {
-            let shell = sys::shell_command(shell_path, command);
-            Some(shell.map_err(|message| WireError::new(code::SHELL_UNAVAILABLE, message))?.0)
-        }
+        Some(command) => Some(launch::shell_command(shell_path, command)?.0),
         None => argv,
     };
     let (program, argv) = match argv {
         Some(argv) => (argv.first().cloned().unwrap_or_default(), argv),
         None => sys::login_shell(&env),
     };
-    if sys::stat(Path::new(&cwd)).is_err() {
-        return Err(WireError::new(code::SPAWN_ERROR, format!("Working directory does not exist: {}", quoted(&cwd))));
-    }
+    launch::check_working_directory(&cwd)?;
     let wiring = match terminal {
         Some(size) => Wiring::Terminal(terminal_size(size)?),
         None if exec.is_some() => Wiring::Command { input: None },
