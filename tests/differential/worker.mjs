@@ -10,6 +10,7 @@ import { Sandbox } from "./sandbox.mjs";
 import { drawSequence } from "./sequence.mjs";
 
 const MOST_DIVERGENCES = 5;
+const show = (value) => inspect(value, { depth: 9, breakLength: 150, maxStringLength: 300 });
 
 const { url, token, folder, firstSeed, sequences } = JSON.parse(process.argv[2]);
 const connection = connect({ url, token, target: "ssh" });
@@ -29,8 +30,9 @@ for (let divergences = 0; seed < firstSeed + sequences && divergences < MOST_DIV
   const divergence = await compare(sequence, count);
   if (divergence) {
     divergences++;
-    console.error(`Shrinking PI_ENV_SEED=${seed}`);
-    const report = inspect(await shrink(sequence, divergence), { depth: 9, breakLength: 150, maxStringLength: 300 });
+    // Shrinking takes minutes, and a long run prints its reports only at the end.
+    console.error(`Shrinking PI_ENV_SEED=${seed}, which diverges: ${show(divergence)}`);
+    const report = show(await shrink(sequence, divergence));
     console.log(JSON.stringify({ divergence: `PI_ENV_SEED=${seed} diverges: ${report}` }));
   }
   if (++counts.sequences % 100 === 0) console.error(`Compared seeds ${firstSeed} to ${seed}`);

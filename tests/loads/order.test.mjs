@@ -146,6 +146,21 @@ for (const [daemon, features] of Object.entries(DAEMONS)) {
       assert.ok(text("e/f") === `xxx${lines.join("")}end`);
     });
 
+    test("no piece of an aborted append lands on a later write through a link", async () => {
+      const { env, at } = host;
+      await sh(env, "touch f; ln -s f soft; ln f hard");
+      for (let round = 0; round < 10; round++) {
+        fs.truncateSync(at("f"));
+        const { abort, context: abortableContext } = abortable();
+        const appended = env.appendFile("f", "x".repeat(3 * MIB), abortableContext);
+        await waitFor(() => fs.statSync(at("f")).size > 0, "the append to begin", { intervalMs: 0 });
+        abort();
+        getOrThrow(await env.writeFile(round % 2 ? "soft" : "hard", "new", context));
+        await appended;
+        assert.equal(text("f").slice(0, 10), "new");
+      }
+    });
+
     test("an aborted write that is blocked on a FIFO stops nothing, not even its removal", async () => {
       const { env, at } = host;
       await sh(env, "mkfifo fifo; ln fifo twin");

@@ -6,8 +6,8 @@
 //! - Earlier changes to the same paths, without any time limit. A daemon with the feature `order` keeps the order of
 //!   arrival, so there it is enough that they are sent. On any other they must be answered.
 //! - Abandoned changes and commands that could touch the same file in a way that the paths do not show. That wait ends
-//!   when they prove stuck, as on a dead mount. A daemon with `order` sees through links, so there one file change never
-//!   waits for another on this ground.
+//!   when they prove stuck, as on a dead mount. A daemon with `order` sees through links, so there a file change
+//!   waits on this ground only for a command or an append.
 
 use pi_env_protocol::reply::{FileKind, Info};
 use pi_env_protocol::request::Request;
@@ -168,7 +168,10 @@ impl State {
         }
         let blocks = |id: u32, other: &Change| {
             let is_file_pair = own.is_some() && !other.footprint.paths.is_empty();
-            if other.target == Target::Stream || (keeps_order && is_file_pair && !other.is_sending) {
+            // An append goes on after its abort and is not withdrawn, so the daemon would let a link's change pass it.
+            let finishes_despite_abort = other.must_finish && other.stuck_at.is_some();
+            let is_left_to_daemon = keeps_order && is_file_pair && !other.is_sending && !finishes_despite_abort;
+            if other.target == Target::Stream || is_left_to_daemon {
                 return false;
             }
             let may_still_land = other.has_sent && other.stuck_at.is_some_and(|at| self.session.heartbeat.count < at);
