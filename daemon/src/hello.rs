@@ -8,6 +8,7 @@ use crate::{VERSION, sys};
 /// Our additions. One that is off is as unknown as it is to Pi's daemon.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Features {
+    pub confine: bool,
     pub prefetch: bool,
     pub credit: bool,
     pub save: bool,
@@ -22,6 +23,7 @@ impl Features {
         let listed = std::env::var("PI_ENV_FEATURES").ok();
         let on = |name| listed.as_ref().is_none_or(|listed| listed.split(',').any(|item| item.trim() == name));
         Self {
+            confine: on(feature::CONFINE),
             prefetch: on(feature::PREFETCH),
             credit: on(feature::CREDIT),
             save: on(feature::SAVE),
@@ -42,6 +44,7 @@ pub fn hello(features: Features) -> Hello {
         (feature::ORDER, features.order),
         (feature::TOOLS, features.tools),
         (feature::HANG_UP, features.hang_up),
+        (feature::CONFINE, features.confine && sys::confinement::is_available()),
     ];
     Hello {
         protocol: PROTOCOL_VERSION,
@@ -54,6 +57,7 @@ pub fn hello(features: Features) -> Hello {
         separator: std::path::MAIN_SEPARATOR_STR.into(),
         cwd: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
         drive_cwds: sys::drive_cwds(),
+        root: sys::confinement::current().map(|confinement| confinement.root.to_string_lossy().into_owned()),
         features: offered.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.into()).collect(),
     }
 }

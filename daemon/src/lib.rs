@@ -5,6 +5,7 @@
 //! One more thread writes what they put in the `outbox`. Only `sys`, in `common/`, knows the operating system.
 
 mod command_line;
+mod confine;
 mod dispatch;
 mod files;
 mod hello;

@@ -16,6 +16,7 @@ const STEPS = [
   "install folder",
   "daemon",
   "first call",
+  "confinement",
 ];
 
 const passed = (text) => [...text.matchAll(/^ok {4}(.+?)(?: {2}|$)/gm)].map((match) => match[1]);
@@ -142,12 +143,21 @@ describe("diagnoses", { concurrency: 3 }, () => {
     const host = await setUp(t, { target: { daemon: undefined } });
     assert.deepEqual(passed(await host.works()), STEPS);
     assert.equal(host.sshd.logins(), 1);
-    assert.deepEqual(passed(await host.works("local")), ["config", "platform", "daemon", "first call"]);
+    assert.deepEqual(passed(await host.works("local")), ["config", "platform", "daemon", "first call", "confinement"]);
 
     put(`${host.sshd.identityFile}.pub`, "");
     const { code, stdout, stderr } = await host.relay.cli("doctor");
     assert.equal(code, 1);
-    assert.deepEqual(passed(stdout), ["config", "platform", "daemon", "first call", "ssh binary", "route", "host key"]);
+    assert.deepEqual(passed(stdout), [
+      "config",
+      "platform",
+      "daemon",
+      "first call",
+      "confinement",
+      "ssh binary",
+      "route",
+      "host key",
+    ]);
     assert.match(stderr, /1 of 2 targets.*"ssh"/);
   });
 

@@ -47,9 +47,10 @@ export async function createRelay({ sshd, trust = true, targets = {}, settings, 
       return output(binary, ["trust", "--config", config, target, ...flags], options);
     },
 
-    async token({ target = sshd ? "ssh" : "local", allow = "read,write,exec", ttl = "1h", subject } = {}) {
+    async token({ target = sshd ? "ssh" : "local", allow = "read,write,exec", ttl = "1h", subject, root } = {}) {
       const flags = ["--target", target, "--allow", String(allow), "--ttl", ttl];
       if (subject) flags.push("--subject", subject);
+      if (root) flags.push("--root", root);
       return (await output(binary, ["token", "--config", config, ...flags], options)).trim();
     },
 

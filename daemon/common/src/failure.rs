@@ -24,6 +24,10 @@ impl<T> During<T> for io::Result<T> {
 }
 
 pub fn system(error: &io::Error, syscall: &str, path: &Path) -> WireError {
+    // Any other answer would tell a confined session what exists outside its root.
+    if error.raw_os_error().is_some() && sys::confinement::is_outside(path) {
+        return worded(code::EACCES, "outside the folder that this session is confined to".into(), syscall, path);
+    }
     let code = sys::error_code(error);
     let mut failure = worded(code, description(code).map_or_else(|| error.to_string(), Into::into), syscall, path);
     // Node refuses a NUL before it calls the system, and its error then names no path.

@@ -3,6 +3,7 @@
 //! A [`FrameDecoder`] cuts a byte stream into [`Frame`]s. A frame's JSON is a [`request::Request`], one of the
 //! results in [`reply`], a [`WireError`] or an [`event::Event`]. `docs/protocol.md` describes the wire.
 
+pub mod confinement;
 mod error;
 pub mod event;
 mod fields;
@@ -42,6 +43,8 @@ pub fn sync_line(token: &str) -> String {
 
 /// Names in `hello.features`.
 pub mod feature {
+    /// The daemon can [confine](crate::confinement) itself on this host.
+    pub const CONFINE: &str = "confine";
     /// The `listFiles` operation.
     pub const LIST_FILES: &str = "listFiles";
     /// The `process` operation.

@@ -27,6 +27,9 @@ pub struct Hello {
     pub drive_cwds: Vec<(String, String)>,
     #[serde(default)]
     pub features: Vec<String>,
+    /// The folder that the daemon has confined itself to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
 }
 
 impl Hello {

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use pi_env_protocol::tools::Tool;
 
 use crate::frames::Stdio;
-pub use crate::installation::own_binary;
+pub use crate::installation::{install_folder, own_binary, private_folder_of};
 
 /// The first argument with which the daemon's binary runs a tool.
 pub const TOOL_ARGUMENT: &str = "tool";

@@ -110,6 +110,8 @@ codes! {
     InstallFailed = "install_failed" at InstallFolder,
     /// The daemon did not start, or does not speak the protocol.
     DaemonFailed = "daemon_failed" at Daemon,
+    /// The session must be confined to a folder, and the daemon cannot or will not do that.
+    ConfinementUnavailable = "confinement_unavailable" at Daemon,
     /// A daemon that had started has ended. A retry starts another.
     DaemonExited = "daemon_exited" at FirstCall,
     /// The ssh connection broke after the login, or ssh was killed. A retry can help.

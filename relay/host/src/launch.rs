@@ -1,5 +1,6 @@
 //! From a target to a running daemon: log in, deploy, wait for the sync line, say `hello`.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,7 +40,7 @@ impl Hosts {
         // Boxed, so that a session's task does not carry a launch's state for the rest of its life.
         match &target.ssh {
             Some(settings) => Box::pin(self.launch_over_ssh(target, settings, Arc::new(report))).await,
-            None => Box::pin(launch_locally(target, Arc::new(report))).await,
+            None => Box::pin(launch_locally(target, &self.0.state_dir, Arc::new(report))).await,
         }
     }
 
@@ -124,7 +125,8 @@ impl Hosts {
         report: &Report,
     ) -> Result<(Launch<'a>, Result<String, NoProbe>), Diagnosis> {
         let (target, token) = (ssh.target(), new_token());
-        let (command, input) = script.opening(&token, target.login_shell);
+        let variables = target.confinement_variables(&self.0.state_dir);
+        let (command, input) = script.opening(&token, target.login_shell, &variables);
         if ssh.settings().sessions_per_login > 1
             && let Some(spawned) = self.0.logins.run(ssh, key, &command, report).await?
         {
@@ -144,16 +146,16 @@ impl Hosts {
     }
 }
 
-async fn launch_locally(target: &Target, report: Report) -> Result<Daemon, Diagnosis> {
+async fn launch_locally(target: &Target, state_dir: &Path, report: Report) -> Result<Daemon, Diagnosis> {
     let daemon = find_daemon(target, &format!("{} {}", std::env::consts::OS, std::env::consts::ARCH))?.path;
-    let token = new_token();
+    let (token, variables) = (new_token(), target.confinement_variables(state_dir));
     let (mut command, input) = if target.login_shell {
         let mut command = Command::new("sh");
         command.args(["-c", deploy::shell_command(true)]);
-        (command, deploy::shell_input(&[&daemon.to_string_lossy(), "serve", "--token", &token]))
+        (command, deploy::shell_input(&variables, &[&daemon.to_string_lossy(), "serve", "--token", &token]))
     } else {
         let mut command = Command::new(&daemon);
-        command.args(["serve", "--token", &token]);
+        command.args(["serve", "--token", &token]).envs(variables);
         (command, String::new())
     };
     // As after an ssh login.
@@ -249,6 +251,7 @@ impl<'a> Launch<'a> {
         };
         let cause = match greeting {
             Ok(hello) => {
+                self.target.check_confirmation(&hello)?;
                 let Self { stdin, listener, process, .. } = self;
                 return Ok(Daemon { stdin, stdout: listener.into_stdout(), hello, uploaded, process });
             }
@@ -257,6 +260,10 @@ impl<'a> Launch<'a> {
                 let state = self.process.final_state().await;
                 if state.connection_broke() {
                     return Err(self.process.loss(&state).at(Step::Daemon));
+                }
+                if let Some(root) = &self.target.root {
+                    let said = last_words(&state.said);
+                    return Err(self.target.cannot_confine(root, &format!("the daemon refused ({said})")));
                 }
                 format!("it ended ({}; {})", state.ending(), last_words(&state.said))
             }

@@ -5,6 +5,7 @@
 //! with a stable [`Code`]. `docs/hosts.md` describes the whole path. This crate runs on Unix; the hosts may be anything.
 
 mod backoff;
+mod confinement;
 mod daemon;
 mod deploy;
 mod diagnosis;
@@ -30,6 +31,7 @@ pub use daemon::Daemon;
 pub use diagnosis::{Code, Diagnosis, Step};
 pub use keys::{HostKeyScan, Standing};
 pub use logins::DEFAULT_KEEP_LOGIN;
+pub use pi_env_protocol::confinement::Root;
 pub use process::Process;
 pub use target::{Target, TargetSettings, config_path};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::{Code, Diagnosis};
+use crate::{Code, Diagnosis, Root};
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_INSTALL_DIR_BYTES: usize = 1024;
@@ -51,6 +51,7 @@ pub struct Target {
     pub(crate) ssh: Option<SshTarget>,
     pub(crate) daemon: Option<PathBuf>,
     pub(crate) login_shell: bool,
+    pub(crate) root: Option<Root>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -83,7 +84,7 @@ impl Target {
 
     /// The relay's own machine.
     pub fn local(name: &str) -> Self {
-        Self { name: name.to_owned(), ssh: None, daemon: None, login_shell: false }
+        Self { name: name.to_owned(), ssh: None, daemon: None, login_shell: false, root: None }
     }
 
     /// The host `[user@]host[:port]`. Its key is stored under that host and port, whatever `name` is.
@@ -148,7 +149,7 @@ impl Target {
                 },
             }),
         };
-        Ok(Self { name: name.to_owned(), ssh, daemon: path("daemon", daemon)?, login_shell })
+        Ok(Self { name: name.to_owned(), ssh, daemon: path("daemon", daemon)?, login_shell, root: None })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use pi_env_protocol::confinement::Root;
 use pi_env_protocol::request::Access;
 
 use crate::refusal::{Refusal, code};
@@ -12,6 +13,8 @@ use crate::refusal::{Refusal, code};
 pub struct Pass {
     /// Whom the token was issued to.
     pub subject: String,
+    /// The folder on the host that its sessions are confined to.
+    pub root: Option<Root>,
     /// What it allows.
     pub grants: Grants,
     /// Seconds since 1970; never in the future.
@@ -21,6 +24,12 @@ pub struct Pass {
 }
 
 impl Pass {
+    /// Refuses a resume or a renewal that has another root than the session, whose daemon is confined for good.
+    pub fn check_root(&self, root: Option<&Root>) -> Result<(), Refusal> {
+        let message = "the token's `root` is not that of the session; open a new connection for another root";
+        if self.root.as_ref() == root { Ok(()) } else { Err(Refusal::new(code::FORBIDDEN, message)) }
+    }
+
     /// Refuses a renewal that is for another subject than the session.
     pub fn of_subject(self, subject: &str) -> Result<Self, Refusal> {
         let message = "the renewed token is for another subject; open a new connection for another user";

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use jsonwebtoken::{EncodingKey, Header};
-use pi_env_host::Code;
+use pi_env_host::{Code, Root};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::jwt::{EXPIRY_LEEWAY_SECONDS, ISSUE_LEEWAY_SECONDS, unauthorized, verify};
 use super::{Grants, Pass, PublicKey, keys, revocations, unix_time};
@@ -18,6 +18,8 @@ use crate::state::StateDir;
 pub const MAX_SUBJECT_BYTES: usize = 256;
 /// What a token without the claim `ver` is.
 const TOKEN_VERSION: u32 = 1;
+/// A token with the claim `root`. A relay that would ignore that claim refuses this version.
+const CONFINED_TOKEN_VERSION: u32 = 2;
 
 #[derive(Deserialize)]
 struct Claims {
@@ -55,11 +57,12 @@ impl Authority {
         config: &Config,
         subject: &str,
         target: &str,
+        root: Option<&Root>,
         grants: Grants,
         ttl: Duration,
     ) -> anyhow::Result<String> {
         let now = unix_time();
-        let claims = json!({
+        let mut claims = json!({
             "sub": subject,
             "aud": config.audience,
             "iat": now.as_secs(),
@@ -67,6 +70,9 @@ impl Authority {
             "target": target,
             "allow": grants.names(),
         });
+        if let Some(root) = root {
+            (claims["ver"], claims["root"]) = (CONFINED_TOKEN_VERSION.into(), root.as_str().into());
+        }
         let secret = match self {
             Self::Stored(state) => keys::current(state).with_context(|| state.unusable())?,
             Self::Ephemeral(secret) => secret.clone(),
@@ -77,11 +83,7 @@ impl Authority {
     pub fn check(&self, config: &Config, token: &str, target: &str) -> Result<Pass, Refusal> {
         let own_keys = self.own_keys().map_err(unreadable)?;
         let claims = verify(token.trim(), own_keys.iter().chain(&config.public_keys), &config.audience)?;
-        if let Some(version) = claims.get("ver").filter(|version| **version != TOKEN_VERSION) {
-            let message =
-                format!("the token is of version {version}, and this relay knows {TOKEN_VERSION}; upgrade the relay");
-            return Err(Refusal::new(code::VERSION_MISMATCH, message));
-        }
+        let root = check_version_and_root(&claims)?;
         let claims: Claims = serde_path_to_error::deserialize(Value::Object(claims)).map_err(|error| {
             unauthorized(&format!("has bad claims ({error}); it needs `sub`, `target`, and `allow` as an array"))
         })?;
@@ -95,6 +97,7 @@ impl Authority {
         let valid_for = Duration::try_from_secs_f64(claims.exp + EXPIRY_LEEWAY_SECONDS - now);
         let pass = Pass {
             subject: claims.sub,
+            root,
             grants: Grants::from_names(&claims.allow),
             issued_at: claims.iat.min(now) as u64,
             valid_for: valid_for.map_err(|_| Refusal::expired())?,
@@ -147,6 +150,28 @@ impl Authority {
             Self::Ephemeral(secret) => [Some(secret.clone()), None],
         };
         Ok(secrets.iter().flatten().map(|secret| PublicKey::from_secret(secret)).collect())
+    }
+}
+
+/// Gives the token's root. The two claims must agree, so that a mistake in either never yields an unconfined session.
+fn check_version_and_root(claims: &Map<String, Value>) -> Result<Option<Root>, Refusal> {
+    let version = claims.get("ver").cloned().unwrap_or(TOKEN_VERSION.into());
+    match claims.get("root") {
+        None if version == TOKEN_VERSION => Ok(None),
+        Some(_) if version == TOKEN_VERSION => {
+            Err(unauthorized("has a `root` without `ver: 2`, so an older relay would not confine it; add that claim"))
+        }
+        Some(root) if version == CONFINED_TOKEN_VERSION => {
+            let root = root.as_str().unwrap_or_default().parse();
+            root.map(Some).map_err(|cause| unauthorized(&format!("has a bad `root`; {cause}")))
+        }
+        _ => {
+            let message = format!(
+                "the token is of version {version}, and this relay knows {TOKEN_VERSION}, and \
+                 {CONFINED_TOKEN_VERSION} with a `root`; correct the claims, or upgrade the relay"
+            );
+            Err(Refusal::new(code::VERSION_MISMATCH, message))
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
+use pi_env_host::Root;
 
 use crate::auth::{Grant, MAX_SUBJECT_BYTES};
 use crate::config::parse_duration;
@@ -118,6 +119,9 @@ pub struct Up {
     /// The folder that the IDE opens [default: the current one, or the home on a host]
     #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
     pub cwd: Option<String>,
+    /// Confine the IDE and its agent to this folder, which it then opens (Linux)
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    pub root: Option<String>,
     /// Accept the host's key if it has this fingerprint, without asking; repeat it for jump hosts
     #[arg(long, value_name = "SHA256:...", requires = "destination")]
     pub fingerprint: Vec<String>,
@@ -136,6 +140,9 @@ pub struct Token {
     /// What the token allows, separated by commas
     #[arg(long, required = true, value_delimiter = ',', value_name = "GRANTS")]
     pub allow: Vec<Grant>,
+    /// Confine its sessions to this folder, given as an absolute path on the host
+    #[arg(long, value_name = "FOLDER")]
+    pub root: Option<Root>,
     /// How long it lasts, such as 15m, 1h or 30d
     #[arg(long, default_value = "1h", value_name = "TIME", value_parser = parse_duration)]
     pub ttl: Duration,

@@ -4,6 +4,7 @@
 
 use anyhow::{Result, bail, ensure};
 use pi_env_host::{Diagnosis, Hosts, Progress, Step, Target};
+use pi_env_protocol::feature;
 use pi_env_protocol::reply::Hello;
 
 use super::print;
@@ -34,9 +35,11 @@ pub async fn run(loaded: Result<(Hosts, Vec<Target>)>, only: Option<&str>) -> Re
 }
 
 /// Starts a daemon and ends it again, so that a first upload, or a broken host, shows in the terminal.
-pub async fn prepare(hosts: &Hosts, target: &Target) -> Result<()> {
-    hosts.launch(target, show_progress).await?.shutdown().await;
-    Ok(())
+pub async fn prepare(hosts: &Hosts, target: &Target) -> Result<Hello> {
+    let daemon = hosts.launch(target, show_progress).await?;
+    let hello = serde_json::from_str(&daemon.hello);
+    daemon.shutdown().await;
+    Ok(hello?)
 }
 
 fn select(mut targets: Vec<Target>, only: Option<&str>) -> Result<Vec<Target>> {
@@ -79,12 +82,24 @@ async fn examine(hosts: &Hosts, target: &Target) -> Result<(), Diagnosis> {
         show_progress(Progress::Warning(text.to_owned()));
     }
     daemon.shutdown().await;
-    called.inspect(|()| print_step("ok", Step::FirstCall, ""))
+    called?;
+    print_step("ok", Step::FirstCall, "");
+    // A host that cannot confine still serves tokens without a root, so this is no broken step.
+    if hello.is_some_and(|hello| hello.has(feature::CONFINE)) {
+        print_line("ok", "confinement", "can confine a session to a folder");
+    } else {
+        print_line("no", "confinement", "tokens with a root are refused; it needs Landlock, as in Linux 6.2 or later");
+    }
+    Ok(())
 }
 
 fn print_step(verdict: &str, step: Step, detail: &str) {
+    print_line(verdict, step.as_str(), detail);
+}
+
+fn print_line(verdict: &str, subject: &str, detail: &str) {
     // The exit code tells the outcome too.
-    let _ = print(format!("{verdict:<4}  {:<14}  {detail}", step.as_str()).trim_end());
+    let _ = print(format!("{verdict:<4}  {subject:<14}  {detail}").trim_end());
 }
 
 fn show_progress(progress: Progress) {

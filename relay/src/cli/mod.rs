@@ -2,6 +2,7 @@
 
 mod args;
 mod doctor;
+mod root;
 mod serve;
 mod tokens;
 mod trust;

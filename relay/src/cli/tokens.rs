@@ -10,7 +10,14 @@ pub fn mint(args: &Token) -> anyhow::Result<()> {
     let config = args.config.load()?;
     config.target(&args.target)?;
     let grants = args.allow.iter().copied().collect();
-    print(&Authority::open(&config)?.mint(&config, &args.subject, &args.target, grants, args.ttl)?)
+    print(&Authority::open(&config)?.mint(
+        &config,
+        &args.subject,
+        &args.target,
+        args.root.as_ref(),
+        grants,
+        args.ttl,
+    )?)
 }
 
 pub fn revoke(config: &Config, subject: &str) -> anyhow::Result<()> {

@@ -10,7 +10,7 @@ use tracing::Level;
 
 use super::args::Up;
 use super::serve::{self, Signals};
-use super::{doctor, open_hosts, print, trust};
+use super::{doctor, open_hosts, print, root, trust};
 use crate::auth::{Authority, Grant};
 use crate::config::Config;
 use crate::http::{self, Ide};
@@ -23,6 +23,7 @@ const TOKEN_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/').remove(b'~');
 
 pub async fn run(args: Up) -> anyhow::Result<()> {
+    let is_cwd_given = args.cwd.is_some();
     let (target, cwd) = match &args.destination {
         Some(destination) => (Target::from_destination(destination, destination)?, args.cwd),
         None => (Target::local("local"), local_folder(args.cwd)?),
@@ -36,9 +37,24 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     if !target.is_local() {
         trust::ask_if_unknown(&open_hosts(&config)?, &target, &args.fingerprint, args.forget).await?;
     }
-    doctor::prepare(&relay.hosts, &target).await?;
+    let home = doctor::prepare(&relay.hosts, &target).await?.home;
+    let (root, cwd) = match &args.root {
+        Some(folder) => {
+            let cwd = cwd.filter(|_| is_cwd_given);
+            let root = root::check(&relay, &target, &home, folder, cwd.as_deref()).await?;
+            (Some(root.clone()), cwd.or(Some(root.to_string())))
+        }
+        None => (None, cwd),
+    };
 
-    let token = relay.authority.mint(&config, "up", target.name(), Grant::ALL.into_iter().collect(), TOKEN_LIFE)?;
+    let token = relay.authority.mint(
+        &config,
+        "up",
+        target.name(),
+        root.as_ref(),
+        Grant::ALL.into_iter().collect(),
+        TOKEN_LIFE,
+    )?;
     let mut link = format!("http://{}/#token={token}", listener.local_addr()?);
     for (name, value) in [("target", Some(target.name())), ("cwd", cwd.as_deref())] {
         link.extend(value.map(|value| format!("&{name}={}", utf8_percent_encode(value, ESCAPED))));
@@ -50,7 +66,8 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     telemetry::start(&config, Level::WARN)?;
     let mut signals = Signals::new()?;
     serve::start(&relay, listener, ide);
-    eprintln!("Open this link. Whoever has it can run commands as you, until you press Ctrl-C.");
+    let place = root.map(|root| format!(" in {root}")).unwrap_or_default();
+    eprintln!("Open this link. Whoever has it can run commands as you{place}, until you press Ctrl-C.");
     print(&link)?;
     tokio::select! {
         _ = signals.hang_up.recv() => {}

@@ -84,6 +84,7 @@ struct Driver {
 pub fn spawn(registration: Registration, target: Target, caller: Caller, commands: mpsc::UnboundedReceiver<Command>) {
     let relay = registration.relay.clone();
     let config = relay.config();
+    let target = target.confined_to(registration.root.clone());
     let (log_sender, logs) = mpsc::channel(QUEUED_LOGS);
     let driver = Driver {
         session: Session::new(0.0, &caller.open, &caller.pass, config.limits.of_session(), config.grace),
@@ -171,6 +172,8 @@ impl Driver {
                     let checked = self.relay.check_token(token, self.report.registration.target()).await;
                     let subject = &self.report.registration.subject;
                     let checked = checked.and_then(|pass| pass.of_subject(subject));
+                    let root = self.report.registration.root.as_ref();
+                    let checked = checked.and_then(|pass| pass.check_root(root).map(|()| pass));
                     if let (Err(refusal), Some(socket)) = (&checked, &self.socket) {
                         note_refusal(&self.relay, socket.peer, refusal);
                     }
@@ -217,7 +220,8 @@ impl Driver {
 
     fn attach(&mut self, now: Millis, caller: Caller) {
         let span = info_span!(parent: &caller.span, "resume", error.code = Empty, otel.status_code = Empty);
-        match self.session.handle_open(now, &caller.open, &caller.pass) {
+        let same_root = caller.pass.check_root(self.report.registration.root.as_ref());
+        match same_root.and_then(|()| self.session.handle_open(now, &caller.open, &caller.pass)) {
             Ok(Arrival::Late) => drop(self.relay.tasks.spawn(caller.socket.close(None))),
             Ok(arrival) => {
                 if arrival == Arrival::NewOwner {

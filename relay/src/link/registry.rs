@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use pi_env_host::Target;
+use pi_env_host::{Root, Target};
 use pi_env_link::control::OpenMode;
 use tokio::sync::mpsc;
 
@@ -37,6 +37,7 @@ struct Entry {
 pub struct Registration {
     pub relay: Arc<Relay>,
     pub subject: String,
+    pub root: Option<Root>,
     /// Names the session in the log, where its id, being half of a ticket, does not belong.
     pub number: u64,
     key: Key,
@@ -66,7 +67,8 @@ impl Registry {
         sessions.by_subject.entry(subject.clone()).or_default().insert(key.clone(), entry);
         sessions.count += 1;
         sessions.started += 1;
-        let registration = Registration { relay: relay.clone(), subject, number: sessions.started, key };
+        let root = caller.pass.root.clone();
+        let registration = Registration { relay: relay.clone(), subject, root, number: sessions.started, key };
         drop(sessions);
         driver::spawn(registration, target, *caller, inbox);
     }

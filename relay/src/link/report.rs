@@ -2,6 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
+use pi_env_host::Root;
 use pi_env_session::{Session, Totals};
 use tracing::field::display;
 use tracing::info;
@@ -29,7 +30,8 @@ impl Report {
     pub fn start(registration: Registration, grants: Grants, peer: Peer) -> Self {
         let Registration { relay, subject, number, .. } = &registration;
         let (target, forwarded_for) = (registration.target(), peer.forwarded_for.map(display));
-        info!(session = number, subject, target, %grants, peer = %peer.address, forwarded_for, "session started");
+        let root = registration.root.as_ref().map(Root::as_str);
+        info!(session = number, subject, target, root, %grants, peer = %peer.address, forwarded_for, "session started");
         relay.metrics.sessions_started.with_label_values(&[target]).inc();
         relay.metrics.sessions(true).inc();
         Self {
@@ -78,6 +80,7 @@ impl Report {
             session = self.registration.number,
             subject = self.registration.subject,
             target = self.registration.target(),
+            root = self.registration.root.as_ref().map(Root::as_str),
             grants = %self.grants,
             started = %humantime::format_rfc3339_millis(self.started_at),
             duration_ms = self.started.elapsed().as_millis() as u64,

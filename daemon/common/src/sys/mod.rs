@@ -5,6 +5,7 @@
 //! which is `macos`, or `linux` for Linux and Android.
 #![allow(unsafe_code, reason = "system calls that the standard library lacks")]
 
+pub mod confinement;
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux;
 #[cfg(target_os = "macos")]

@@ -50,7 +50,7 @@ impl HolderClient {
         let connect = || -> io::Result<Self> {
             // A socket's path is limited to about 100 bytes, so it is named from within its folder.
             std::env::set_current_dir(job.folder())?;
-            let socket = UnixStream::connect(file::SOCKET)?;
+            let socket = pi_env_common::sys::confinement::connect(file::SOCKET.as_ref())?;
             Ok(Self(FrameStream::new(BufReader::new(socket.try_clone()?), socket)))
         };
         connect().map_err(unreachable_holder)

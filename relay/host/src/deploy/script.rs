@@ -27,11 +27,13 @@ pub(crate) fn shell_command(login_shell: bool) -> &'static str {
     if login_shell { THROUGH_LOGIN_SHELL } else { "exec sh" }
 }
 
-/// Input for [`shell_command`] that runs `words`. It is a single command, so a shell has read all of it before
-/// any of it runs. If a profile has replaced the shell with another of the Bourne family, that one runs it.
-pub(crate) fn shell_input(words: &[&str]) -> String {
+/// Input for [`shell_command`] that runs `words` with these variables. It is a single list, so a shell has read all of
+/// it before any of it runs. If a profile has replaced the shell with another of the Bourne family, that one runs it.
+pub(crate) fn shell_input(variables: &[(&str, String)], words: &[&str]) -> String {
+    let exports: String =
+        variables.iter().map(|(name, value)| format!("export {name}={}; ", shell_word(value))).collect();
     let quoted: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
-    format!("{SPARE_LINES}exec {}\n", quoted.join(" "))
+    format!("{SPARE_LINES}{exports}exec {}\n", quoted.join(" "))
 }
 
 impl Script {
@@ -50,11 +52,11 @@ impl Script {
         }
     }
 
-    /// The command for ssh, and the first input for it.
-    pub fn opening(self, token: &str, login_shell: bool) -> (String, String) {
+    /// The command for ssh, and the first input for it. Only a POSIX host gets the variables.
+    pub fn opening(self, token: &str, login_shell: bool, variables: &[(&str, String)]) -> (String, String) {
         match self {
             Self::Posix => {
-                let input = shell_input(&["sh", "-c", &bare(include_str!("start.sh")), "pi-env", token]);
+                let input = shell_input(variables, &["sh", "-c", &bare(include_str!("start.sh")), "pi-env", token]);
                 (shell_command(login_shell).to_owned(), input)
             }
             Self::PowerShell => {
@@ -99,7 +101,7 @@ mod tests {
     #[test]
     fn the_powershell_command_fits_cmd_exe() {
         const CMD_EXE_LIMIT: usize = 8191;
-        let (command, _) = Script::PowerShell.opening(&"0".repeat(32), false);
+        let (command, _) = Script::PowerShell.opening(&"0".repeat(32), false, &[]);
         let line = format!(r#""c:\windows\system32\cmd.exe" /c "{command}""#);
         assert!(line.len() <= CMD_EXE_LIMIT, "{}", line.len());
     }

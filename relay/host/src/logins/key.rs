@@ -6,7 +6,7 @@ use std::path::Path;
 use ring::digest::{Context, SHA256};
 
 use crate::target::{ALIAS_PREFIX, SshTarget};
-use crate::{Diagnosis, Hosts, Target, blocking};
+use crate::{Diagnosis, Hosts, Root, Target, blocking};
 
 /// Sessions share a login only if their keys are equal. Whatever else has to keep sessions apart is one more field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +14,8 @@ pub(crate) struct LoginKey {
     /// Two targets never share, even with the same host and user: they may be different people's.
     target: String,
     settings: SshTarget,
+    /// Sessions with different roots are different people's too.
+    root: Option<Root>,
     /// A hash of the lines of known_hosts that may vouch for this target. Any process can forget a key at any time,
     /// and from then on no session may start on a login which that key let through.
     trusted_keys: Vec<u8>,
@@ -38,6 +40,7 @@ impl LoginKey {
         Ok(Self {
             target: target.name().to_owned(),
             settings: settings.clone(),
+            root: target.root.clone(),
             trusted_keys: trusted_keys.finish().as_ref().to_vec(),
             files: blocking(move || paths.map(|path| version_of(&path?))).await,
         })

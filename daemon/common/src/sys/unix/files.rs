@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use super::access::copy_access;
 use super::{checked, retried};
-use crate::sys::{OpenAs, Stat, flavour, kind_of};
+use crate::sys::{OpenAs, Stat, confinement, flavour, kind_of};
 
 /// Paths of this length or more are refused by the system.
 pub const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
@@ -28,11 +28,11 @@ fn stat_of(metadata: Metadata) -> Stat {
 }
 
 pub fn stat(path: &Path) -> io::Result<Stat> {
-    fs::metadata(path).map(stat_of)
+    confinement::metadata(path, true).map(stat_of)
 }
 
 pub fn lstat(path: &Path) -> io::Result<Stat> {
-    fs::symlink_metadata(path).map(stat_of)
+    confinement::metadata(path, false).map(stat_of)
 }
 
 pub fn fstat(file: &File) -> io::Result<Stat> {
@@ -60,7 +60,7 @@ pub fn has_hidden_attribute(_path: &Path) -> bool {
 }
 
 pub fn realpath(path: &Path) -> io::Result<PathBuf> {
-    fs::canonicalize(path)
+    confinement::realpath(path)
 }
 
 /// Replaces `to`, even while either file is open.

@@ -42,6 +42,7 @@ pub fn spawn(launch: &Launch) -> io::Result<(Arc<Child>, Pipes)> {
     // The standard library forks, wires, changes directory and carries an error back. `Image` does the rest.
     let mut command = Command::new("-");
     command.current_dir(&launch.cwd);
+    crate::sys::confinement::restrict_program(&mut command, launch)?;
     let (input, output, terminal) = wire(&mut command, &launch.wiring)?;
     let (terminal, terminal_path) = terminal.unzip();
     let environment = Environment::of(launch, terminal_path.as_deref());

@@ -20,9 +20,9 @@ use pi_env_protocol::{WireError, code};
 
 pub use self::claim::ClaimedFolder;
 pub use self::job::Job;
+use self::records::damaged;
 pub use self::records::{End, file, now_ms};
-use self::records::{damaged, hash};
-use crate::installation::install_folder;
+use crate::installation::{hash, storage_folder};
 
 /// Running and ended jobs together. A listing of this many fits a frame.
 const MAX_JOBS: usize = 10_000;
@@ -43,7 +43,7 @@ pub struct Store {
 
 impl Store {
     pub fn of_this_account() -> Outcome<Self> {
-        let store = Self { root: install_folder().join("jobs/v1") };
+        let store = Self { root: storage_folder().join("jobs/v1") };
         store.check_owner()?;
         Ok(store)
     }

@@ -10,7 +10,8 @@ use pi_env_protocol::tools::jobs::{JobDefinition, JobState, Position};
 use pi_env_protocol::{WireError, code};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+
+use crate::installation::hash;
 
 /// The names of the files, beside those of the log.
 pub mod file {
@@ -69,11 +70,6 @@ pub fn definition_hash(id: &str, definition: &JobDefinition) -> String {
     let shell_path = exec.as_ref().map(|rules| [&rules.shell_path]);
     let fields = (id, cwd, command, argv, env, inherit_env, timeout_ms, terminal.is_some(), shell_path);
     hash(&serde_json::to_vec(&fields).expect("these types have string keys"))
-}
-
-/// SHA-256, in hex.
-pub fn hash(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `None` if the record has not been written.
