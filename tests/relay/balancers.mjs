@@ -54,10 +54,10 @@ const BALANCERS = {
 };
 
 /** Clients reach it as `wss://relay.example<prefix>`, through `proxy`, with `socketOptions`. */
-export async function startFleet(balancer, { sshd, prefix }) {
+export async function startFleet(balancer, { sshd, prefix, drain }) {
   const folder = tempDir(balancer);
   const { files, ca } = await makeCertificate(folder);
-  const settings = { state_dir: join(folder, "state"), public_url: `https://${NAME}${prefix}` };
+  const settings = { state_dir: join(folder, "state"), public_url: `https://${NAME}${prefix}`, drain };
   const relays = [await createRelay({ sshd, settings }), await createRelay({ sshd, settings, trust: false })];
   await Promise.all(relays.map((relay) => relay.serve()));
   const servers = Object.fromEntries(

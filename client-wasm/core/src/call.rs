@@ -61,6 +61,8 @@ pub struct Call {
     pub(crate) cost: Cell<Cost>,
     pub(crate) callback_failed: Cell<bool>,
     pub(crate) held: Cell<bool>,
+    /// It has used a session, or is about to, so it cannot simply move on to the next one after a drain.
+    pub(crate) has_joined: Cell<bool>,
     aborted_at: Cell<Option<Millis>>,
     patience: Cell<Millis>,
     subject: RefCell<Option<Text>>,
@@ -70,8 +72,8 @@ impl Call {
     pub(crate) fn new(id: CallId, shared: Rc<Shared>) -> Self {
         let generation = Cell::new(shared.state.borrow().generation);
         let waker = shared.state.borrow().runnable.waker(id);
-        let (cost, callback_failed, held, aborted_at, patience, subject) = Default::default();
-        Self { id, shared, waker, generation, cost, callback_failed, held, aborted_at, patience, subject }
+        let (cost, callback_failed, held, has_joined, aborted_at, patience, subject) = Default::default();
+        Self { id, shared, waker, generation, cost, callback_failed, held, has_joined, aborted_at, patience, subject }
     }
 
     /// What the call has cost so far.
@@ -156,10 +158,11 @@ impl Call {
         if state.link.is_closed() {
             return Some(Err(Link::closed()));
         }
+        self.skip_drained_session(state);
         if state.generation != self.generation.get() {
             return Some(Err(state.ending.clone()));
         }
-        if !state.link.is_open() {
+        if !state.link.is_open() || !self.try_join_session(state) {
             state.link.open(state.now);
             self.watch_link(state);
             return None;
@@ -181,7 +184,9 @@ impl Call {
 
     /// For a call on a handle or a program, which must never reach a later daemon.
     pub(crate) fn check_generation(&self, generation: u32) -> Outcome<()> {
-        if self.state().generation == generation {
+        let state = &mut *self.state();
+        if state.generation == generation {
+            self.join_session(state);
             return Ok(());
         }
         Err(Failure::lost(wire::UNKNOWN, "the session that opened this has ended; open it again"))
@@ -199,5 +204,8 @@ impl Call {
     pub(crate) fn unregister(&self, opener: CallId) {
         let resource = self.shared.resources.borrow_mut().remove(opener.0);
         drop(resource);
+        if opener != self.id {
+            self.state().session.handover.release(opener);
+        }
     }
 }

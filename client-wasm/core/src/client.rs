@@ -132,7 +132,7 @@ impl Client {
     /// Runs calls to a standstill and gives the next thing to do. A callback must not call it.
     pub fn poll_effect(&self, now: Millis) -> Option<Effect> {
         self.shared.state.borrow_mut().now = now;
-        while let Some((id, serial)) = self.runnable.pop() {
+        while let Some((id, serial)) = self.runnable.pop().or_else(|| self.advance_handover()) {
             self.run(id, serial);
         }
         let mut state = self.shared.state.borrow_mut();
@@ -144,7 +144,7 @@ impl Client {
     /// When to call [`Client::handle_deadline`].
     pub fn poll_deadline(&self) -> Option<Millis> {
         let state = &mut *self.shared.state.borrow_mut();
-        let alarms = state.alarms.earliest().into_iter();
+        let alarms = state.alarms.earliest().into_iter().chain(state.session.handover.deadline);
         alarms.chain(state.heartbeat_deadline()).chain(state.link.deadline(state.call_waits())).reduce(Millis::min)
     }
 
@@ -167,6 +167,12 @@ impl Client {
         state.absorb();
     }
 
+    /// Takes the next step of a drain, and gives the first call that it has woken.
+    fn advance_handover(&self) -> Option<(CallId, u64)> {
+        self.shared.state.borrow_mut().advance_handover();
+        self.runnable.pop()
+    }
+
     /// Polls a call, unless a poll since the wake-up with this serial number has served it already.
     fn run(&self, id: CallId, serial: u64) {
         let taken = self.tasks.borrow_mut().get(id.0).filter(|task| task.served < serial).and_then(|task| {
@@ -181,6 +187,9 @@ impl Client {
             state.link_watchers.remove(id.0);
             state.abandon_change(id, true);
             state.free_slot(id);
+            if self.shared.resources.borrow().peek(id.0).is_none() {
+                state.session.handover.release(id);
+            }
         } else if let Some(task) = self.tasks.borrow_mut().get(id.0) {
             task.work = Some(work);
         }

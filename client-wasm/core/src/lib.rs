@@ -10,6 +10,7 @@ mod changes;
 mod client;
 mod exchange;
 mod failure;
+mod handover;
 mod heartbeat;
 mod json;
 mod link;

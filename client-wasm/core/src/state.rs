@@ -11,6 +11,7 @@ use pi_env_protocol::request::{Handle, Meaning, Request};
 use pi_env_protocol::{Frame, FrameType, MAX_FRAME_BYTES, PROTOCOL_VERSION, RequestId};
 
 use crate::changes::Changes;
+use crate::handover::Handover;
 use crate::heartbeat::Heartbeat;
 use crate::link::{Event, Link};
 use crate::path::Paths;
@@ -34,6 +35,7 @@ pub struct Session {
     pub requests: Requests,
     pub changes: Changes,
     pub slots: Slots,
+    pub handover: Handover,
     pub heartbeat: Heartbeat,
     pub scheduler: Scheduler,
     pub snapshots: Snapshots,
@@ -54,6 +56,8 @@ pub struct State {
     pub remote: Option<Rc<Remote>>,
     /// Counts ended sessions and failed opens. A call, request or handle belongs to one generation.
     pub generation: u32,
+    /// The latest generation that ended on a relay that was draining.
+    pub drained_generation: Option<u32>,
     /// Why the last generation ended.
     pub ending: Failure,
     pub host_keys: Option<HostKeys>,
@@ -77,6 +81,7 @@ impl State {
             session: Session::default(),
             remote: None,
             generation: 0,
+            drained_generation: None,
             ending: Link::closed(),
             host_keys: None,
             runnable: RunQueue::default(),
@@ -86,6 +91,10 @@ impl State {
             stats: Stats::default(),
             counted: [0; 2],
         }
+    }
+
+    pub fn wake_link_watchers(&mut self) {
+        self.runnable.extend(std::mem::take(&mut self.link_watchers).iter().map(|(id, ())| CallId(id)));
     }
 
     pub fn call_waits(&self) -> bool {
@@ -148,7 +157,7 @@ impl State {
         self.observe_traffic();
         while let Some(event) = self.link.events.pop_front() {
             if !matches!(event, Event::Frame(_)) {
-                self.runnable.extend(std::mem::take(&mut self.link_watchers).iter().map(|(id, ())| CallId(id)));
+                self.wake_link_watchers();
             }
             match event {
                 Event::Frame(frame) => self.deliver(frame),
@@ -160,6 +169,7 @@ impl State {
                     self.session.scheduler.resumed(self.now);
                 }
                 Event::HostKeys(keys) => self.host_keys = Some(keys),
+                Event::Drained => self.drained_generation = Some(self.generation),
                 Event::Ended(failure) => self.end(failure),
             }
         }

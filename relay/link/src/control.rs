@@ -96,6 +96,12 @@ pub enum RelayControl<Hello = Box<RawValue>> {
     Log(String),
     /// The token runs out soon. The client's timers may be throttled, so the relay keeps this time.
     Expiring {},
+    /// The relay is shutting down. The client should close the session when no call needs it, and open another.
+    #[serde(rename_all = "camelCase")]
+    Draining {
+        /// How long until the relay ends the session itself.
+        within_ms: u64,
+    },
     /// A refusal, or the end of the session; the last message on its socket. Its shape is the same in every version.
     Closed(Closed),
 }

@@ -63,6 +63,10 @@ impl Attachment {
         (self.working_at, self.heard_at) = (None, now);
     }
 
+    pub fn announce_drain(&mut self, within_ms: Millis) {
+        self.controls.push_back(RelayControl::Draining { within_ms: within_ms as u64 });
+    }
+
     pub fn is_open(&self) -> bool {
         self.working_at.is_none()
     }

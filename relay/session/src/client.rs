@@ -105,6 +105,16 @@ impl Client {
         }
     }
 
+    /// The ping that follows shows when the client has read it.
+    pub fn announce_drain(&mut self, within_ms: Millis) {
+        if let Presence::Attached(socket) = &mut self.presence
+            && socket.is_open()
+        {
+            socket.announce_drain(within_ms);
+            self.streams.link.ping();
+        }
+    }
+
     pub fn renew(&mut self, now: Millis, pass: &Pass) -> Result<(), Refusal> {
         self.grants = self.narrowed(pass)?;
         if let Presence::Attached(socket) = &mut self.presence {

@@ -8,6 +8,7 @@ mod attachment;
 mod client;
 mod credit;
 mod daemon;
+mod drain;
 mod grants;
 mod limits;
 pub mod refusal;
@@ -40,8 +41,6 @@ const SHARE_AFTER_MS: Millis = 1_000.0;
 const UNANSWERED_MS: Millis = 5_000.0;
 /// The grace of a session that no client has seen open, and the least time for sending an ended session's last words.
 const SHORT_GRACE_MS: Millis = 30_000.0;
-/// A draining relay takes a gap this long between requests for the end of an operation.
-const QUIET_MS: Millis = 1_000.0;
 
 /// One daemon and the client that owns it, across any number of sockets.
 pub struct Session {
@@ -52,7 +51,7 @@ pub struct Session {
     switchboard: Switchboard,
     phase: Phase,
     ever_opened: bool,
-    draining: bool,
+    drain: Option<drain::Drain>,
     crowded: bool,
     last_frame_at: Millis,
     /// When the client last spoke, or had nothing to answer.
@@ -98,7 +97,7 @@ impl Session {
             switchboard: Switchboard::new(limits),
             phase: Phase::Starting,
             ever_opened: false,
-            draining: false,
+            drain: None,
             crowded: false,
             last_frame_at: now,
             answered_at: now,
@@ -232,11 +231,6 @@ impl Session {
         }
     }
 
-    /// Ends the session as soon as it has no call in flight.
-    pub fn drain(&mut self) {
-        self.draining = true;
-    }
-
     /// Ends the session now, whatever it holds.
     pub fn end(&mut self, reason: Refusal) {
         if self.ended().is_none() {
@@ -251,7 +245,8 @@ impl Session {
 
     /// The next message for the socket. Call it only when the socket can take one.
     pub fn poll_outgoing(&mut self, now: Millis) -> Option<Vec<u8>> {
-        self.client.poll_outgoing(now, self.is_full() || matches!(self.phase, Phase::Finishing { .. }))
+        let is_ending = self.drain.is_some() || matches!(self.phase, Phase::Finishing { .. });
+        self.client.poll_outgoing(now, self.is_full() || is_ending)
     }
 
     /// Whether to close the current socket, while the session goes on.
@@ -329,6 +324,7 @@ impl Session {
                 first_request_id: self.switchboard.first_free_id(),
             },
         );
+        self.announce_drain(now);
     }
 
     fn handle_segment(&mut self, now: Millis, segment: Segment<'_>) -> Result<(), Refusal> {
@@ -381,10 +377,6 @@ impl Session {
         let unanswered = || self.client.owes_receipt().then_some(self.answered_at + UNANSWERED_MS);
         let away_at = self.client.detached_since().map(|since| since + SHARE_AFTER_MS).or_else(unanswered);
         away_at.filter(|_| self.is_running() && !self.switchboard.is_sharing())
-    }
-
-    fn drained_at(&self) -> Option<Millis> {
-        (self.draining && self.is_running() && !self.switchboard.has_work()).then_some(self.last_frame_at + QUIET_MS)
     }
 
     fn abandoned_at(&self) -> Option<Millis> {

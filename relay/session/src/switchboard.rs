@@ -56,7 +56,8 @@ struct Live {
     /// The grant that it needed, which its credit and input need too.
     access: Option<Access>,
     opens_handle: bool,
-    is_watch: bool,
+    /// A watcher or a job's follower, which its client starts again in the next session.
+    only_listens: bool,
     output_bytes: u64,
     credit: Option<Credit>,
 }
@@ -64,8 +65,12 @@ struct Live {
 impl Live {
     fn new(request: &Request) -> Self {
         let Meaning { access, role, undo, credit, .. } = request.meaning();
-        let (opens_handle, is_watch) = (undo == Undo::CloseHandle, role == Role::Watch);
-        Self { heard: true, access, opens_handle, is_watch, output_bytes: 0, credit: credit.map(Credit::new) }
+        let opens_handle = undo == Undo::CloseHandle;
+        let only_listens = match request {
+            Request::Process(process) => process.tool.as_ref().is_some_and(|tool| tool.only_listens()),
+            _ => role == Role::Watch,
+        };
+        Self { heard: true, access, opens_handle, only_listens, output_bytes: 0, credit: credit.map(Credit::new) }
     }
 
     /// Output that nobody hears fills no buffer, so it needs no share.
@@ -264,9 +269,9 @@ impl Switchboard {
         self.sharing
     }
 
-    /// Whether ending the session would cut something short. A watch never ends by itself, and reopens by itself.
+    /// Whether ending the session would cut something short.
     pub fn has_work(&self) -> bool {
-        self.live.values().any(|live| !live.is_watch)
+        !self.handles.is_empty() || self.live.values().any(|live| !live.only_listens)
     }
 
     pub fn first_free_id(&self) -> u32 {

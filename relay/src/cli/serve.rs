@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{Level, error, info, warn};
 
 use super::args::ConfigFile;
@@ -101,7 +101,7 @@ fn reload(relay: &Relay, file: &ConfigFile) {
 /// The listener stays, so that a session can still be resumed and a balancer sees `/healthz` fail.
 async fn drain(relay: &Relay, signals: &mut Signals) {
     let limit = relay.config().drain;
-    relay.sessions.drain();
+    relay.sessions.drain(Instant::now() + limit);
     info!(limit = %humantime::format_duration(limit), "draining");
     let emptied = async {
         while !relay.sessions.is_empty() {

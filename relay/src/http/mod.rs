@@ -7,6 +7,7 @@ mod ide;
 mod lobby;
 mod origin;
 mod routes;
+mod routing;
 pub mod tls;
 
 use std::convert::Infallible;

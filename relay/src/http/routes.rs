@@ -66,6 +66,9 @@ impl Connection {
         let path = whole_path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));
         let path = path.unwrap_or(&whole_path);
         if whole_path.ends_with(LINK_PATH) {
+            if let Some((status, line)) = super::routing::decline(&request, &self.relay.sessions) {
+                return text(status, line);
+            }
             let admitted = host.and_then(|()| origin::check_origin(&config, request.headers()));
             return self.upgrade(request, admitted);
         }
@@ -102,9 +105,10 @@ impl Connection {
         let (relay, seat, peer) =
             (self.relay.clone(), self.seat.clone(), Peer { address: self.address, forwarded_for });
         tokio::spawn(async move {
+            let route = super::routing::route_of(&request).map(str::to_owned);
             let Ok(io) = hyper::upgrade::on(request).await else { return };
             match admitted {
-                Ok(()) => link::serve(relay, Socket::new(io, peer), seat).await,
+                Ok(()) => link::serve(relay, Socket::new(io, peer).with_route(route), seat).await,
                 Err(refusal) => link::refuse(&relay, Socket::new(io, peer), &seat, refusal).await,
             }
         });

@@ -50,7 +50,8 @@ impl Caller {
 
 pub enum Command {
     Attach(Box<Caller>),
-    Drain,
+    /// With the time at which the relay ends whatever is left.
+    Drain(Instant),
     End(Refusal),
 }
 
@@ -210,7 +211,7 @@ impl Driver {
                 }
             }
             Event::Command(Command::Attach(caller)) => self.attach(now, *caller),
-            Event::Command(Command::Drain) => self.session.drain(),
+            Event::Command(Command::Drain(end)) => self.session.drain(now, (end - self.origin).as_millis() as Millis),
             Event::Command(Command::End(reason)) => self.session.end(reason),
             Event::Log(text) => self.session.log(text),
             Event::Deadline => self.session.handle_deadline(now),

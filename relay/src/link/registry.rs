@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use pi_env_host::{Root, Target};
 use pi_env_link::control::OpenMode;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::driver::{self, Caller, Command};
 use crate::config::Config;
@@ -22,6 +23,8 @@ pub struct Registry(Mutex<Sessions>);
 #[derive(Default)]
 struct Sessions {
     by_subject: HashMap<String, HashMap<Key, Entry>>,
+    /// How many sessions began under each routing key.
+    routes: HashMap<String, usize>,
     count: usize,
     started: u64,
     draining: bool,
@@ -41,6 +44,7 @@ pub struct Registration {
     /// Names the session in the log, where its id, being half of a ticket, does not belong.
     pub number: u64,
     key: Key,
+    route: Option<String>,
 }
 
 impl Registry {
@@ -68,7 +72,11 @@ impl Registry {
         sessions.count += 1;
         sessions.started += 1;
         let root = caller.pass.root.clone();
-        let registration = Registration { relay: relay.clone(), subject, root, number: sessions.started, key };
+        let route = caller.socket.route.clone();
+        if let Some(route) = &route {
+            *sessions.routes.entry(route.clone()).or_default() += 1;
+        }
+        let registration = Registration { relay: relay.clone(), subject, root, number: sessions.started, key, route };
         drop(sessions);
         driver::spawn(registration, target, *caller, inbox);
     }
@@ -87,13 +95,18 @@ impl Registry {
         }
     }
 
-    /// Starts no more sessions, and lets each end once it has nothing in flight.
-    pub fn drain(&self) {
-        self.stop_with(|| Command::Drain);
+    /// Starts no more sessions, and asks each to end before `end`.
+    pub fn drain(&self, end: Instant) {
+        self.stop_with(|| Command::Drain(end));
     }
 
     pub fn end_all(&self) {
         self.stop_with(|| Command::End(Refusal::shut_down()));
+    }
+
+    /// Whether a session began on a socket with this routing key.
+    pub fn has_route(&self, route: &str) -> bool {
+        lock(&self.0).routes.contains_key(route)
     }
 
     pub fn is_draining(&self) -> bool {
@@ -151,6 +164,11 @@ impl Drop for Registration {
     fn drop(&mut self) {
         let mut sessions = lock(&self.relay.sessions.0);
         sessions.count -= 1;
+        if let Some((route, count)) = self.route.as_ref().and_then(|route| sessions.routes.remove_entry(route))
+            && count > 1
+        {
+            sessions.routes.insert(route, count - 1);
+        }
         if let Some(own) = sessions.by_subject.get_mut(&self.subject) {
             own.remove(&self.key);
             if own.is_empty() {

@@ -40,15 +40,22 @@ pub struct Socket {
     last_was_small: bool,
     unsent_pongs: u32,
     pub peer: Peer,
+    /// The routing key in its URL.
+    pub route: Option<String>,
 }
 
 impl Socket {
+    pub fn with_route(mut self: Box<Self>, route: Option<String>) -> Box<Self> {
+        self.route = route;
+        self
+    }
+
     /// It takes no message until [`Socket::set_message_limit`].
     pub fn new(io: Upgraded, peer: Peer) -> Box<Self> {
         let stream = ServerBuilder::new()
             .limits(Limits::default().max_payload_len(Some(0)))
             .serve(Watched::new(TokioIo::new(io)));
-        Box::new(Self { stream, had_large_message: false, last_was_small: false, unsent_pongs: 0, peer })
+        Box::new(Self { stream, had_large_message: false, last_was_small: false, unsent_pongs: 0, peer, route: None })
     }
 
     pub fn set_message_limit(&mut self, bytes: usize) {

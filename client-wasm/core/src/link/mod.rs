@@ -2,6 +2,7 @@
 //!
 //! This file has the socket's life, and `setbacks` what follows each way in which it can end.
 
+mod drain;
 mod effect;
 mod liveness;
 mod session;
@@ -36,6 +37,8 @@ pub enum Event {
     HostKeys(HostKeys),
     /// The session, or the attempt to open one, is over.
     Ended(Failure),
+    /// The session that ends with the next event was on a relay that drains.
+    Drained,
 }
 
 enum Phase {
@@ -59,6 +62,7 @@ pub struct Link {
     session: Session,
     liveness: Liveness,
     outage: Outage,
+    drain: Option<drain::Drain>,
     pub effects: VecDeque<Effect>,
     pub events: VecDeque<Event>,
 }
@@ -75,6 +79,7 @@ impl Link {
             socket: SocketId::default(),
             liveness: Liveness::default(),
             outage: Outage::default(),
+            drain: None,
             effects: VecDeque::new(),
             events: VecDeque::new(),
         }
@@ -191,6 +196,7 @@ impl Link {
             RelayControl::Log(text) => self.effects.push_back(Effect::Log(text)),
             RelayControl::Expiring {} if self.can_renew => self.effects.push_back(Effect::AskToken(self.socket)),
             RelayControl::Expiring {} => {}
+            RelayControl::Draining { within_ms } => self.handle_draining(now, within_ms as Millis),
             RelayControl::HostKeys(keys) => {
                 self.hang_up();
                 self.events.push_back(Event::HostKeys(keys));

@@ -19,6 +19,8 @@ pub struct Outage {
     failures: u32,
     pub reached_relay: bool,
     was_expired: bool,
+    /// The end of the drain that the last session left. Without a second relay, no session can open before then.
+    drain_ends_at: Millis,
 }
 
 impl Link {
@@ -26,7 +28,10 @@ impl Link {
     pub(super) fn retry(&mut self, now: Millis, failure: Failure) {
         let since = *self.outage.since.get_or_insert(now);
         let patience = if self.outage.reached_relay { OPEN_PATIENCE_MS } else { 0.0 };
-        if !self.session.is_established() && self.outage.failures > 0 && now - since >= patience {
+        if !self.session.is_established()
+            && self.outage.failures > 0
+            && now - since.max(self.outage.drain_ends_at) >= patience
+        {
             return self.give_up_opening(failure);
         }
         if now >= self.grace_end() {
@@ -64,7 +69,12 @@ impl Link {
         let failure = Failure::new(&closed.code, &closed.message);
         self.outage.reached_relay = true;
         match closed.code.as_str() {
-            refusal::BUSY | refusal::DRAINING => self.retry(now, failure),
+            refusal::BUSY => self.retry(now, failure),
+            refusal::DRAINING => {
+                // A balancer that only hashes the key would send every retry to the same relay.
+                self.session.route = super::random_id(&*self.host);
+                self.retry(now, failure);
+            }
             refusal::EXPIRED if self.can_renew && !self.outage.was_expired => {
                 self.outage.was_expired = true;
                 self.retry(now, failure);
@@ -115,7 +125,7 @@ impl Link {
         Failure::lost(code::CLOSED, "the connection is closed; call `connect` for a new one")
     }
 
-    fn quit(&mut self, status: Status, failure: Failure) {
+    pub(super) fn quit(&mut self, status: Status, failure: Failure) {
         if matches!(self.phase, Phase::Opening | Phase::Open) {
             self.effects.push_back(Effect::Send(encode(&ClientControl::Close {})));
         }
@@ -126,6 +136,10 @@ impl Link {
     fn end(&mut self, status: Status, mut failure: Failure) {
         self.hang_up();
         self.outage = Outage::default();
+        if let Some(drain) = self.drain.take() {
+            (self.outage.reached_relay, self.outage.drain_ends_at) = (true, drain.ends_at);
+            self.events.push_back(Event::Drained);
+        }
         (failure.lost, failure.unopened) = (true, !self.session.is_established());
         self.effects.push_back(Effect::State(status, Some(failure.clone())));
         if failure.code == refusal::LOST {

@@ -79,6 +79,9 @@ async fn listen(call: &Call, request: &Request, retry: &mut Option<Millis>, repo
         }
         let Event { kind, mode, paths, overflow, code, message, .. } = parse(&frame)?;
         is_ready |= kind == EventKind::Ready;
+        if is_ready {
+            call.leave_session();
+        }
         if let Some(mode) = mode.filter(|_| is_ready) {
             report(Report::Covering(mode));
         }

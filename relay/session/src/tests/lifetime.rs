@@ -1,5 +1,8 @@
 //! Starting, liveness, tokens, the grace and the ways to end.
 
+use pi_env_protocol::feature;
+use pi_env_protocol::reply::Hello;
+
 use super::*;
 
 #[test]
@@ -137,12 +140,12 @@ fn a_drain_waits_for_commands_but_not_for_watches() {
     let mut rig = Rig::new();
     rig.request(1, json!({"op": "watch", "targets": []}));
     rig.start_command(2);
-    rig.session.drain();
+    rig.session.drain(rig.now, rig.now + 60.0 * SECOND);
     rig.wait(20.0 * SECOND);
     rig.daemon_answers(2, json!({"exitCode": 0}));
     rig.wait(0.5 * SECOND);
     assert_eq!(rig.end(), None, "the call's next request may be on its way");
-    rig.wait(SECOND);
+    rig.wait(2.0 * SECOND);
     assert_eq!((rig.reply(2).is_some(), rig.end()), (true, Some("lost")));
 }
 
@@ -151,9 +154,43 @@ fn a_drain_keeps_a_result_for_a_client_that_is_away() {
     let mut rig = Rig::new();
     rig.start_command(1);
     rig.cut();
-    rig.session.drain();
+    rig.session.drain(rig.now, rig.now + 60.0 * SECOND);
     rig.daemon_answers(1, json!({"exitCode": 0}));
-    rig.wait(5.0 * SECOND);
+    rig.wait(20.0 * SECOND);
     rig.resume();
-    assert_eq!((rig.reply(1).is_some(), rig.end()), (true, Some("lost")));
+    assert_eq!((rig.reply(1).is_some(), rig.end()), (true, None), "the call may have more requests");
+    assert_eq!(rig.count_controls(|control| matches!(control, RelayControl::Draining { within_ms: 40_000 })), 1);
+    rig.wait(3.0 * SECOND);
+    assert_eq!(rig.end(), Some("lost"));
+}
+
+#[test]
+fn a_drain_waits_for_a_file_that_is_open() {
+    let mut rig = Rig::new();
+    rig.request(1, json!({"op": "open", "path": "/a"}));
+    rig.daemon_answers(1, json!({"handle": 7}));
+    rig.session.drain(rig.now, rig.now + 60.0 * SECOND);
+    rig.wait(20.0 * SECOND);
+    assert_eq!(rig.end(), None);
+    rig.request(2, json!({"op": "close", "handle": 7}));
+    rig.daemon_answers(2, json!({}));
+    rig.wait(3.0 * SECOND);
+    assert_eq!(rig.end(), Some("lost"));
+}
+
+#[test]
+fn a_drain_does_not_wait_for_the_follower_of_a_job() {
+    let mut rig = Rig::new();
+    let hello = Hello { features: vec![feature::TOOLS.into()], ..Hello::default() };
+    rig.session.switchboard.handle_hello(&serde_json::value::to_raw_value(&hello).unwrap());
+    let job =
+        |action| json!({"op": "process", "cwd": "/", "tool": {"name": "job", "args": {"name": "a", "action": action}}});
+    rig.request(1, job("wait"));
+    rig.request(2, job("stop"));
+    rig.session.drain(rig.now, rig.now + 60.0 * SECOND);
+    rig.wait(20.0 * SECOND);
+    assert_eq!((rig.reply(1).is_some(), rig.end()), (false, None), "the stop is a call like any other");
+    rig.daemon_answers(2, json!({"exitCode": 0}));
+    rig.wait(3.0 * SECOND);
+    assert_eq!(rig.end(), Some("lost"));
 }

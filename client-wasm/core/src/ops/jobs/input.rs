@@ -17,6 +17,7 @@ use super::retry::Retry;
 use crate::ops::input::{Input, dimensions};
 use crate::ops::tool::ToolRun;
 use crate::ops::write::Source;
+use crate::requests::Role;
 use crate::state::State;
 use crate::{Call, CallId, Failure, Outcome, json};
 
@@ -75,6 +76,7 @@ pub async fn send_input(call: &Call, object: CallId, job: &JobRef, input: Messag
     if let Ok(stream) = &sent {
         stream.wait_for_confirmation(call).await?;
         done();
+        call.leave_session();
         let close_at = call.state().now + KEEP_OPEN_MS;
         let keep_open = call.wait(|state| {
             state.wake_at(close_at, call.id);
@@ -132,6 +134,7 @@ impl Senders {
     async fn open_stream(&self, call: &Call, job: &JobRef) -> Outcome<Rc<Stream>> {
         // The call may have waited for its turn through the end of a session.
         call.generation.set(call.state().generation);
+        call.ready(Role::Read).await?;
         if let Some(stream) = self.stream.borrow().clone().filter(|stream| stream.is_usable(&call.state())) {
             return Ok(stream);
         }

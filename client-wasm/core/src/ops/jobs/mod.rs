@@ -124,7 +124,11 @@ async fn ask(call: &Call, tool: Tool, outlasts_outages: bool) -> Outcome<String>
     let mut retry = Retry::new(outlasts_outages);
     let mut was_sent = false;
     loop {
-        let failure = match ToolRun::start(call, tool.clone(), None).await {
+        let started = ToolRun::start(call, tool.clone(), None).await;
+        if tool.only_listens() {
+            call.leave_session();
+        }
+        let failure = match started {
             Ok(mut run) => match (run.next(call).await, action) {
                 // A second signal would be another event for the program.
                 (Err(failure), Some(JobAction::Kill(_))) => return Err(failure),
@@ -159,6 +163,9 @@ async fn watch(
             let action = start.clone().unwrap_or(JobAction::Follow(options));
             let mut run = ToolRun::start(call, job.tool(action), Some(max_credit_bytes)).await?;
             loop {
+                if start.is_none() {
+                    call.leave_session();
+                }
                 let frame = run.next(call).await?;
                 if frame.kind() != Some(FrameType::Event) {
                     return Ok(json_of(&frame));
