@@ -7,6 +7,16 @@ export type { FollowOptions, Job, JobEnd, JobInfo, JobOptions, JobOutput } from 
 export { getJob, listJobs, startJob } from "./jobs.js";
 export type { ConnectionState, ConnectionStats, ConnectOptions, SocketLike } from "./options.js";
 export {
+  type ExposePortOptions,
+  exposePort,
+  type ListeningPort,
+  listPorts,
+  type OpenPortOptions,
+  openPort,
+  type PreviewLink,
+  type RemotePort,
+} from "./ports.js";
+export {
   attachTerminal,
   type KeptTerminal,
   listTerminals,

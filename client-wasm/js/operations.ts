@@ -3,6 +3,7 @@ import type { FileInfo, LineScan, ShellExecResult } from "@earendil-works/pi-dur
 import type { SaveResult } from "./env.js";
 import type * as Core from "./generated/core.js";
 import type { HostKeyScan } from "./host-keys.js";
+import type { ListeningPort, PreviewLink } from "./ports.js";
 import type { KeptTerminal, TerminalForeground } from "./programs.js";
 
 /** Those that give `undefined` may hand their content to a `Receiver` first. */
@@ -67,6 +68,10 @@ export interface Results {
   "job.stop": string;
   "job.wait": string;
   "job.write": undefined;
+
+  exposePort: PreviewLink;
+  listPorts: ListeningPort[];
+  openPort: undefined;
 
   /** JSON. */
   info: string;
@@ -140,6 +145,10 @@ export interface Arguments {
   "job.stop": OnJob;
   "job.wait": OnJob;
   "job.write": OnJob<Core.JobInput & Core.WithContent>;
+
+  exposePort: Core.OnPort;
+  listPorts: None;
+  openPort: Core.OnPort;
 
   info: None;
   acceptHostKey: Core.AcceptHostKey;

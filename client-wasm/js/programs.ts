@@ -92,7 +92,7 @@ export async function openProcess(connection: Connection, options: ProcessOption
   const { program, opener } = await launch(connection, "openProcess", args, options.signal, (bytes, { stream }) =>
     stream === "stderr" ? options.onStderr?.(bytes) : options.onStdout(bytes),
   );
-  return { ...program, closeStdin: () => quietly(connection, "program.closeStdin", { opener }) };
+  return { ...program, closeStdin: inputOf(connection, opener).closeStdin };
 }
 
 async function terminal<N extends "openTerminal" | "attachTerminal">(
@@ -129,9 +129,7 @@ function launch<N extends "openTerminal" | "attachTerminal" | "openProcess">(
     const bytes = (bytes: Uint8Array, about: Output): void =>
       callback.run(opener, () => onOutput(bytes.slice(), about));
     const notify = (pid: number): void => {
-      // Copied, because the caller need not wait before it uses its buffer again.
-      const write = (data: string | Uint8Array) =>
-        quietly(connection, "program.write", { opener, content: encode(data)?.slice() });
+      const { write } = inputOf(connection, opener);
       resolve({ program: { pid, exited, write, close: stop }, opener });
     };
     const { id: opener, settled, stop } = channel.start(name, args, { signal, receiver: { bytes, notify } });
@@ -139,6 +137,15 @@ function launch<N extends "openTerminal" | "attachTerminal" | "openProcess">(
     // Also marks the rejection as handled, for callers who never look at `exited`.
     exited.catch(reject);
   });
+}
+
+/** @internal The input of the program, or the port, that the call `opener` has opened. */
+export function inputOf(connection: Connection, opener: number): Pick<RemoteProcess, "write" | "closeStdin"> {
+  return {
+    // Copied, because the caller need not wait before it uses its buffer again.
+    write: (data) => quietly(connection, "program.write", { opener, content: encode(data)?.slice() }),
+    closeStdin: () => quietly(connection, "program.closeStdin", { opener }),
+  };
 }
 
 async function quietly<N extends `program.${"write" | "resize" | "closeStdin"}`>(

@@ -69,5 +69,7 @@ arguments! {
     TerminalSize { cols: f64, rows: f64 }
     AttachTerminal { name: String }
 
+    OnPort { port: f64, ttl: Option<f64> }
+
     AcceptHostKey { lines: Vec<String> }
 }

@@ -7,6 +7,7 @@
 mod arguments;
 mod jobs;
 mod operations;
+mod ports;
 mod runtime;
 mod typed;
 mod values;

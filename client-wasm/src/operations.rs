@@ -187,6 +187,7 @@ async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
             programs::run(call, launch, caller).await?.into()
         }
         "attachTerminal" => programs::attach_terminal(call, &args.read::<AttachTerminal>()?.name, caller).await?.into(),
+        "listPorts" | "openPort" | "exposePort" => crate::ports::run(call, name, args, caller).await?,
         "listTerminals" => {
             let terminals = programs::list_terminals(call).await?.into_iter();
             let describe = terminals.map(|kept| Record::new().with("name", kept.name).with("pid", kept.pid));

@@ -134,7 +134,7 @@ fn handle_request(session: &Session, request: Request, frame: Frame, to: Respond
             to.finish(Ok(Done {}));
         }
 
-        Request::ListTerminals | Request::AttachTerminal { .. } | Request::Unknown => {
+        Request::ListTerminals | Request::AttachTerminal { .. } | Request::ExposePort { .. } | Request::Unknown => {
             to.fail(invalid("invalid request: unknown `op`"));
         }
     }

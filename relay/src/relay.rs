@@ -10,17 +10,19 @@ use crate::auth::{Authority, FailedAttempts, Pass};
 use crate::config::Config;
 use crate::link::{Logins, Registry};
 use crate::lock;
+use crate::preview::Upstreams;
 use crate::refusal::Refusal;
 use crate::telemetry::Metrics;
 
 /// `revoke` may run on another machine that shares the state folder, where no file event would reach us.
-const REVOCATION_CHECK_EVERY: Duration = Duration::from_millis(500);
+pub const REVOCATION_CHECK_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Relay {
     config: Mutex<Arc<Config>>,
     pub authority: Authority,
     pub hosts: Hosts,
     pub sessions: Registry,
+    pub previews: Upstreams,
     pub logins: Logins,
     pub attempts: FailedAttempts,
     /// Of any kind, to keep one address from flooding the log.
@@ -39,6 +41,7 @@ impl Relay {
             config: Mutex::new(Arc::new(config)),
             authority,
             sessions: Registry::default(),
+            previews: Upstreams::default(),
             logins: Logins::default(),
             attempts: FailedAttempts::default(),
             refusals: FailedAttempts::default(),

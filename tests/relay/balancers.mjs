@@ -26,12 +26,18 @@ const BALANCERS = {
       "/etc/pi-env-relay/key.pem": files.key,
       "location / ": `location ${prefix}/ `,
     });
+    const previews = adapt("nginx-previews.conf", {
+      ...servers,
+      "listen 443": `listen 127.0.0.1:${port}`,
+      "/etc/pi-env-relay/preview-certificate.pem": files.certificate,
+      "/etc/pi-env-relay/preview-key.pem": files.key,
+    });
     const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
       (kind) => `${kind}_temp_path ${folder};`,
     );
     const log = `log_format all '$request $http_origin $http_cookie $http_authorization $http_sec_websocket_protocol';
       access_log ${folder}/access.log all;`;
-    const main = `daemon off; master_process off; pid ${folder}/pid; events {} http { ${temporary.join("")} ${log}\n${site} }`;
+    const main = `daemon off; master_process off; pid ${folder}/pid; events {} http { ${temporary.join("")} ${log}\n${site}${previews} }`;
     writeFileSync(join(folder, "nginx.conf"), main);
     const process = start(which("nginx"), ["-e", "stderr", "-p", folder, "-c", join(folder, "nginx.conf")]);
     return { process, log: () => readFileSync(join(folder, "access.log"), "utf8") };
@@ -53,11 +59,15 @@ const BALANCERS = {
   },
 };
 
-/** Clients reach it as `wss://relay.example<prefix>`, through `proxy`, with `socketOptions`. */
-export async function startFleet(balancer, { sshd, prefix, drain }) {
+/**
+ * Clients reach it as `wss://relay.example<prefix>`, through `proxy`, with `socketOptions`. `names` are further names in
+ * its certificate, and `settings` further ones of both relays.
+ */
+export async function startFleet(balancer, { sshd, prefix, drain, names, ...options }) {
   const folder = tempDir(balancer);
-  const { files, ca } = await makeCertificate(folder);
-  const settings = { state_dir: join(folder, "state"), public_url: `https://${NAME}${prefix}`, drain };
+  const { files, ca } = await makeCertificate(folder, NAME, names);
+  const own = { state_dir: join(folder, "state"), public_url: `https://${NAME}${prefix}`, drain };
+  const settings = { ...own, ...options.settings };
   const relays = [await createRelay({ sshd, settings }), await createRelay({ sshd, settings, trust: false })];
   await Promise.all(relays.map((relay) => relay.serve()));
   const servers = Object.fromEntries(

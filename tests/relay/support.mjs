@@ -59,12 +59,13 @@ export async function reload(relay, change = "") {
   return waitFor(() => /config (not )?reloaded.*\n/.exec(relay.log().slice(before))?.[0], "a reload");
 }
 
-/** A self-signed certificate for `relay.example` and loopback, as files in `folder`. */
-export async function makeCertificate(folder, commonName = "relay.example") {
+/** A self-signed certificate for `relay.example` and loopback, and for `names`, as files in `folder`. */
+export async function makeCertificate(folder, commonName = "relay.example", names = []) {
+  const alternatives = ["relay.example", ...names].map((name) => `DNS:${name}`);
   const [certificate, key] = ["certificate.pem", "key.pem"].map((name) => join(folder, name));
   await output("openssl", [
     ..."req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split(" "),
-    ...["-subj", `/CN=${commonName}`, "-addext", "subjectAltName=DNS:relay.example,IP:127.0.0.1"],
+    ...["-subj", `/CN=${commonName}`, "-addext", `subjectAltName=${alternatives},IP:127.0.0.1`],
     ...["-out", certificate, "-keyout", key],
   ]);
   return { files: { certificate, key }, ca: readFileSync(certificate) };

@@ -44,6 +44,8 @@ pub mod code {
     pub const EAGAIN: &str = "EAGAIN";
     pub const EBADF: &str = "EBADF";
     pub const EBUSY: &str = "EBUSY";
+    pub const ECONNREFUSED: &str = "ECONNREFUSED";
+    pub const ECONNRESET: &str = "ECONNRESET";
     pub const EEXIST: &str = "EEXIST";
     pub const EINVAL: &str = "EINVAL";
     pub const EISDIR: &str = "EISDIR";

@@ -266,3 +266,12 @@ pub struct Attached {
     /// How much output the terminal had given so far, which is where its credit counts on from.
     pub offset: u64,
 }
+
+/// The result of `exposePort`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PreviewLink {
+    pub url: String,
+    /// In milliseconds since 1970.
+    pub expires_at: u64,
+}

@@ -52,6 +52,11 @@ impl<R: BufRead, W: Write> FrameStream<R, W> {
         parse(&frame)
     }
 
+    /// What follows the last frame that was received, for a tool whose input goes on unframed.
+    pub fn raw_input(&mut self) -> &mut R {
+        &mut self.reader
+    }
+
     pub fn send(&mut self, kind: FrameType, json: &impl Serialize, payload: &[u8]) -> io::Result<()> {
         write_frame(&mut self.writer, kind, json, payload)
     }

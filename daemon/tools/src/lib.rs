@@ -11,6 +11,7 @@ mod jobs;
 #[cfg(not(unix))]
 #[path = "jobs/unsupported.rs"]
 mod jobs;
+mod ports;
 
 use std::process::ExitCode;
 
@@ -42,6 +43,8 @@ fn run_tool(client: &mut Stdio) {
             client.finish(outcome);
         }
         Ok(Tool::ListJobs { prefix }) => client.finish(jobs::list(&prefix)),
+        Ok(Tool::ListPorts) => client.finish(ports::list()),
+        Ok(Tool::OpenPort(port)) => ports::open(port, client),
         Err(error) => client.finish::<()>(Err(error)),
     }
 }

@@ -9,6 +9,7 @@ use pi_env_protocol::{Frame, FrameDecoder, FrameError, FrameType, PING_INTERVAL_
 
 const FRAMES_PER_WRITE: usize = 64;
 
+/// The frames to and from one daemon, without I/O. Its owner writes [`Self::slices`] and calls [`Self::tick`].
 pub struct DaemonPipe {
     queue: VecDeque<Frame>,
     /// Of the first frame.
@@ -21,6 +22,7 @@ pub struct DaemonPipe {
 }
 
 impl DaemonPipe {
+    /// An empty pipe to a daemon that has just answered.
     pub fn new(now: Millis) -> Self {
         Self {
             queue: VecDeque::new(),
@@ -33,6 +35,7 @@ impl DaemonPipe {
         }
     }
 
+    /// Queues a frame.
     pub fn send(&mut self, frame: Frame) {
         self.queued_bytes += frame.as_bytes().len();
         self.queue.push_back(frame);
@@ -45,12 +48,14 @@ impl DaemonPipe {
         self.send(small_frame(FrameType::Request, id, request));
     }
 
+    /// The start of what is queued.
     pub fn slices(&self) -> Vec<IoSlice<'_>> {
         let starts = std::iter::once(self.written_bytes).chain(std::iter::repeat(0));
         let frames = self.queue.iter().take(FRAMES_PER_WRITE);
         frames.zip(starts).map(|(frame, start)| IoSlice::new(&frame.as_bytes()[start..])).collect()
     }
 
+    /// `bytes` of [`Self::slices`] are written.
     pub fn advance(&mut self, bytes: usize) {
         self.queued_bytes -= bytes;
         self.written_bytes += bytes;
@@ -65,6 +70,7 @@ impl DaemonPipe {
         }
     }
 
+    /// Takes the daemon's output off the front of `bytes` until a frame is whole.
     pub fn read_frame(&mut self, now: Millis, bytes: &mut &[u8]) -> Result<Option<Frame>, FrameError> {
         self.heard_at = now;
         self.decoder.decode(bytes)
@@ -87,14 +93,17 @@ impl DaemonPipe {
         now - self.heard_at <= SILENCE_LIMIT_MS as Millis
     }
 
+    /// When [`Self::tick`] next has something to do.
     pub fn next_tick(&self) -> Millis {
         self.next_tick
     }
 
+    /// What waits to be written.
     pub fn queued_bytes(&self) -> usize {
         self.queued_bytes
     }
 
+    /// What is held in both directions.
     pub fn held_bytes(&self) -> usize {
         self.queued_bytes + self.decoder.partial_bytes()
     }

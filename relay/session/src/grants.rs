@@ -49,11 +49,13 @@ pub enum Grant {
     Exec,
     /// Scanning, accepting and forgetting the target's host key
     Trust,
+    /// Making links that show a port of the target in a browser
+    Preview,
 }
 
 impl Grant {
     /// Every grant.
-    pub const ALL: [Self; 4] = [Self::Read, Self::Write, Self::Exec, Self::Trust];
+    pub const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Exec, Self::Trust, Self::Preview];
 
     /// Its name in a token.
     pub fn name(self) -> &'static str {
@@ -62,6 +64,7 @@ impl Grant {
             Self::Write => "write",
             Self::Exec => "exec",
             Self::Trust => "trust",
+            Self::Preview => "preview",
         }
     }
 
@@ -72,6 +75,7 @@ impl Grant {
             Access::Read => Some(Self::Read),
             Access::Write => Some(Self::Write),
             Access::Exec => Some(Self::Exec),
+            Access::Preview => Some(Self::Preview),
         }
     }
 }

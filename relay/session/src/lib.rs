@@ -22,11 +22,14 @@ use std::time::Duration;
 
 use pi_env_link::control::{ClientControl, Open, Opened};
 use pi_env_link::{Message, Millis, Segment};
+use pi_env_protocol::WireError;
+use pi_env_protocol::reply::PreviewLink;
 use serde_json::value::RawValue;
 
+pub use self::daemon::DaemonPipe;
 pub use self::grants::{Grant, Grants, Pass};
 pub use self::{attachment::Hangup, client::Arrival, limits::Limits};
-use self::{client::Client, daemon::DaemonPipe, switchboard::Switchboard};
+use self::{client::Client, switchboard::Switchboard};
 use crate::refusal::{Refusal, code};
 
 /// What a session may hold however full the relay is, so that it never stalls for good.
@@ -41,6 +44,9 @@ const SHARE_AFTER_MS: Millis = 1_000.0;
 const UNANSWERED_MS: Millis = 5_000.0;
 /// The grace of a session that no client has seen open, and the least time for sending an ended session's last words.
 const SHORT_GRACE_MS: Millis = 30_000.0;
+
+/// Makes the preview link for a port and a time to live. The keys and the clock that this needs are the relay's.
+pub type LinkMaker = Box<dyn Fn(u16, Option<Duration>) -> Result<PreviewLink, WireError> + Send>;
 
 /// One daemon and the client that owns it, across any number of sockets.
 pub struct Session {
@@ -103,6 +109,12 @@ impl Session {
             answered_at: now,
             answered_while_full: 0,
         }
+    }
+
+    /// Lets the session answer `exposePort`.
+    pub fn with_link_maker(mut self, link_maker: LinkMaker) -> Self {
+        self.switchboard.link_maker = Some(link_maker);
+        self
     }
 
     /// Another socket asks for this session. Unless it is refused or late, it replaces the current one.

@@ -4,6 +4,7 @@
 //! is what it takes to clean up after an owner and to grant credit in its place.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use pi_env_link::FIRST_RELAY_REQUEST_ID;
 use pi_env_protocol::reply::{Attached, FileKind, Hello, KeptTerminal, Opened, Terminals};
@@ -15,13 +16,14 @@ use crate::credit::Credit;
 use crate::daemon::{DaemonPipe, small_frame};
 use crate::refusal::Refusal;
 use crate::terminal::Terminal;
-use crate::{Grant, Grants, Limits};
+use crate::{Grant, Grants, Limits, LinkMaker};
 
 const MAX_TERMINAL_NAME_BYTES: usize = 256;
 /// Reading JSON takes memory by the value, many times its size as text.
 const MAX_JSON_VALUES: usize = 500_000;
 
 pub struct Switchboard {
+    pub link_maker: Option<LinkMaker>,
     limits: Limits,
     live: BTreeMap<RequestId, Live>,
     terminals: BTreeMap<RequestId, Terminal>,
@@ -85,6 +87,7 @@ impl Switchboard {
     pub fn new(limits: Limits) -> Self {
         let (live, terminals, handles) = Default::default();
         Self {
+            link_maker: None,
             limits,
             live,
             terminals,
@@ -155,6 +158,7 @@ impl Switchboard {
             }
             Request::ListTerminals => return self.list_terminals(id),
             Request::AttachTerminal { target } => return self.attach_terminal(id, *target),
+            Request::ExposePort { port, ttl_ms } => return self.expose_port(id, *port, *ttl_ms),
             Request::Pty(pty) => pty.keep.iter().try_for_each(|name| self.keep_terminal(id, name))?,
             Request::Close { handle } | Request::SaveCommit { handle } => drop(self.handles.remove(handle)),
             Request::Credit { target, offset } => {
@@ -301,6 +305,14 @@ impl Switchboard {
         }
         self.terminals.insert(id, Terminal::new(name.to_owned()));
         Ok(())
+    }
+
+    fn expose_port(&self, id: RequestId, port: u16, ttl_ms: Option<u64>) -> Result<Vec<Frame>, WireError> {
+        let make = self
+            .link_maker
+            .as_ref()
+            .ok_or_else(|| WireError::new(code::NOT_SUPPORTED, "this relay has no previews"))?;
+        Ok(vec![small_frame(FrameType::Result, id, &make(port, ttl_ms.map(Duration::from_millis))?)])
     }
 
     fn list_terminals(&self, id: RequestId) -> Result<Vec<Frame>, WireError> {

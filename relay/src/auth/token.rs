@@ -111,7 +111,8 @@ impl Authority {
             return Err(Refusal::new(code::FORBIDDEN, message));
         }
         if pass.grants.is_empty() {
-            let message = "the token allows nothing; `allow` needs at least one of read, write, exec and trust";
+            let message =
+                "the token allows nothing; `allow` needs at least one of read, write, exec, trust and preview";
             return Err(Refusal::new(code::FORBIDDEN, message));
         }
         Ok(pass)
@@ -144,12 +145,17 @@ impl Authority {
         keys::retire(state).with_context(|| state.unusable())
     }
 
-    fn own_keys(&self) -> io::Result<Vec<PublicKey>> {
+    /// The relay's signing secret, and then the previous one until it is retired.
+    pub fn secrets(&self) -> io::Result<Vec<String>> {
         let secrets = match self {
             Self::Stored(state) => [Some(keys::current(state)?), keys::previous(state)?],
             Self::Ephemeral(secret) => [Some(secret.clone()), None],
         };
-        Ok(secrets.iter().flatten().map(|secret| PublicKey::from_secret(secret)).collect())
+        Ok(secrets.into_iter().flatten().collect())
+    }
+
+    fn own_keys(&self) -> io::Result<Vec<PublicKey>> {
+        Ok(self.secrets()?.iter().map(|secret| PublicKey::from_secret(secret)).collect())
     }
 }
 

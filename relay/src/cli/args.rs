@@ -9,6 +9,7 @@ use pi_env_host::Root;
 
 use crate::auth::{Grant, MAX_SUBJECT_BYTES};
 use crate::config::parse_duration;
+use crate::preview::PreviewUrl;
 
 /// Gives browsers and workers the files, commands and terminals of machines that ssh reaches
 #[derive(Parser)]
@@ -128,6 +129,9 @@ pub struct Up {
     /// Forget the host's stored key first, as after the host was reinstalled
     #[arg(long, requires = "destination")]
     pub forget: bool,
+    /// Where previews of the host's ports are served, if a tunnel leads here [default: http://*.localhost:PORT]
+    #[arg(long, value_name = "URL", value_parser = |text: &str| PreviewUrl::try_from(text.to_owned()))]
+    pub preview_url: Option<PreviewUrl>,
 }
 
 #[derive(Args)]

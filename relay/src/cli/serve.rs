@@ -81,6 +81,7 @@ pub fn start(relay: &Arc<Relay>, listener: TcpListener, ide: Option<Ide>) {
 /// Ends every session, and waits for their clients to be told and their children to be gone.
 pub async fn stop(relay: &Relay) {
     relay.sessions.end_all();
+    relay.previews.end_all();
     relay.tasks.close();
     let _ = timeout(STOP_LIMIT, relay.tasks.wait()).await;
     relay.hosts.close_logins().await;

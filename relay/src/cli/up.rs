@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pi_env_host::Target;
 use tracing::Level;
@@ -14,6 +14,7 @@ use super::{doctor, open_hosts, print, root, trust};
 use crate::auth::{Authority, Grant};
 use crate::config::Config;
 use crate::http::{self, Ide};
+use crate::preview::PreviewUrl;
 use crate::relay::Relay;
 use crate::state::StateDir;
 use crate::telemetry;
@@ -29,11 +30,13 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
         None => (Target::local("local"), local_folder(args.cwd)?),
     };
     let state_dir = StateDir::default_path().context("there is no home folder to keep host keys in; set HOME")?;
-    let relay = Relay::new(Config::for_target(target.clone(), state_dir), Authority::ephemeral());
-    let config = relay.config();
+    let mut config = Config::for_target(target.clone(), state_dir);
     let bind = |port| http::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), "--port");
     // The browser keeps the IDE's settings by origin, so the same port is worth trying first.
     let listener = args.port.map_or_else(|| bind(config.listen.port()).or_else(|_| bind(0)), bind)?;
+    config.preview_url = Some(preview_url(args.preview_url, listener.local_addr()?)?);
+    let relay = Relay::new(config, Authority::ephemeral());
+    let config = relay.config();
     if !target.is_local() {
         trust::ask_if_unknown(&open_hosts(&config)?, &target, &args.fingerprint, args.forget).await?;
     }
@@ -76,6 +79,15 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     }
     serve::stop(&relay).await;
     Ok(())
+}
+
+/// Browsers take every name under `localhost` for this machine, so the default needs no DNS.
+fn preview_url(given: Option<PreviewUrl>, own: SocketAddr) -> anyhow::Result<PreviewUrl> {
+    match given {
+        Some(url) if url.covers(&own.to_string()) => bail!("--preview-url is the IDE's own address; use another name"),
+        Some(url) => Ok(url),
+        None => PreviewUrl::try_from(format!("http://*.localhost:{}", own.port())).map_err(anyhow::Error::msg),
+    }
 }
 
 /// The page would resolve a relative path against the home, but the user means the current folder.

@@ -9,6 +9,7 @@ use pi_env_host::{DEFAULT_KEEP_LOGIN, TargetSettings};
 use serde::Deserialize;
 
 use super::values::{Listen, WebAddress, buffer_size, count, duration, size, timeout};
+use crate::preview::PreviewUrl;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -22,6 +23,7 @@ pub struct File {
     pub allow_plaintext: bool,
     pub state_dir: Option<PathBuf>,
     pub public_url: Option<WebAddress>,
+    pub preview_url: Option<PreviewUrl>,
     pub origins: Vec<WebAddress>,
     #[serde(deserialize_with = "duration")]
     pub grace: Duration,
@@ -46,6 +48,7 @@ impl Default for File {
             allow_plaintext: false,
             state_dir: None,
             public_url: None,
+            preview_url: None,
             origins: Vec::new(),
             grace: Duration::from_secs(15 * 60),
             drain: Duration::from_secs(30),
@@ -119,6 +122,10 @@ pub struct Limits {
     pub kept_terminals: usize,
     #[serde(deserialize_with = "size")]
     pub replay_per_terminal: usize,
+    #[serde(deserialize_with = "count")]
+    pub preview_requests: usize,
+    #[serde(deserialize_with = "timeout")]
+    pub preview_ttl: Duration,
 }
 
 impl Limits {
@@ -148,6 +155,8 @@ impl Default for Limits {
             requests_per_session: session.requests_per_session,
             kept_terminals: session.kept_terminals,
             replay_per_terminal: session.replay_per_terminal,
+            preview_requests: 256,
+            preview_ttl: Duration::from_secs(7 * 24 * 3600),
         }
     }
 }

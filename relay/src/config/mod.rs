@@ -22,6 +22,7 @@ pub use self::values::{WebAddress, parse_duration};
 use self::{file::File, source::Source};
 use crate::auth::PublicKey;
 use crate::http::tls;
+use crate::preview::PreviewUrl;
 use crate::state::StateDir;
 
 const CONFIG_VERSION: u32 = 1;
@@ -30,6 +31,7 @@ pub struct Config {
     pub listen: SocketAddr,
     pub state_dir: PathBuf,
     pub public_url: Option<WebAddress>,
+    pub preview_url: Option<PreviewUrl>,
     pub origins: Vec<WebAddress>,
     pub grace: Duration,
     pub drain: Duration,
@@ -90,6 +92,7 @@ impl Config {
             listen: file.listen.0,
             state_dir,
             public_url: file.public_url,
+            preview_url: file.preview_url,
             origins: file.origins,
             grace: file.grace,
             drain: file.drain,
@@ -135,6 +138,15 @@ fn check(file: &File, source: &Source) -> Result<(), ConfigError> {
     }
     if let Some(origin) = file.origins.iter().find(|origin| !origin.path().is_empty()) {
         return Err(source.error(&["origins"], format!("an origin has no path; write {:?}", origin.origin())));
+    }
+    if let Some(previews) = &file.preview_url {
+        let listen = file.listen.0.to_string();
+        let pages = file.origins.iter().chain(&file.public_url).map(WebAddress::origin);
+        if let Some(taken) = pages.chain([listen.as_str()]).find(|address| previews.covers(address)) {
+            let cause =
+                format!("it includes {taken}, where an app could act as the relay's own pages; use another name");
+            return Err(source.error(&["preview_url"], cause));
+        }
     }
     if file.targets.is_empty() {
         let cause = "there is none; add a table such as [targets.gpu] with `host = \"gpu-box\"` or `local = true`";

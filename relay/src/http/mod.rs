@@ -16,9 +16,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hyper::server::conn::http1;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
@@ -29,6 +29,10 @@ use crate::relay::Relay;
 
 const BACKLOG: u32 = 4096;
 const MAX_HEAD_BYTES: usize = 64 * 1024;
+const HTTP2_STREAMS: u32 = 100;
+/// What one upload may have on its way. The connection allows several, so that one that stalls does not stop the rest.
+const HTTP2_UPLOAD_BYTES: u32 = 1024 * 1024;
+const HTTP2_PING_EVERY: Duration = Duration::from_secs(60);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// `setting` is what the user would change.
@@ -80,14 +84,28 @@ pub async fn serve(relay: Arc<Relay>, listener: TcpListener, ide: Option<Ide>) {
 }
 
 async fn serve_stream(stream: TcpStream, connection: Connection) {
-    let (tls, opening_time) = {
-        let config = connection.relay.config();
-        (config.tls.clone(), config.limits.opening_time)
-    };
-    let Some(tls) = tls else { return serve_requests(stream, connection, opening_time).await };
-    if let Ok(Ok(stream)) = tokio::time::timeout(opening_time, tls.accept(stream)).await {
-        serve_requests(stream, connection, opening_time).await;
+    let config = connection.relay.config();
+    let opening_time = config.limits.opening_time;
+    let Some(acceptor) = &config.tls else { return serve_requests(stream, connection, opening_time).await };
+    let is_preview = |name: &str| config.preview_url.as_ref().is_some_and(|url| url.owns_name(name));
+    match tokio::time::timeout(opening_time, tls::accept(acceptor, stream, is_preview)).await {
+        Ok(Ok(stream)) if tls::is_http2(&stream) => serve_http2(stream, connection).await,
+        Ok(Ok(stream)) => serve_requests(stream, connection, opening_time).await,
+        _ => {}
     }
+}
+
+async fn serve_http2(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, connection: Connection) {
+    let connection = Arc::new(connection);
+    let service = service_fn(move |request| {
+        let connection = connection.clone();
+        async move { Ok::<_, Infallible>(connection.answer(request).await) }
+    });
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).keep_alive_interval(HTTP2_PING_EVERY).keep_alive_timeout(HTTP2_PING_EVERY);
+    builder.max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(HTTP2_STREAMS);
+    builder.initial_stream_window_size(HTTP2_UPLOAD_BYTES).initial_connection_window_size(4 * HTTP2_UPLOAD_BYTES);
+    let _ = builder.serve_connection(TokioIo::new(io), service).await;
 }
 
 async fn serve_requests(

@@ -52,7 +52,7 @@ fn own_origin(config: &Config, headers: &HeaderMap) -> Option<WebAddress> {
     WebAddress::try_from(format!("{scheme}://{host}")).ok()
 }
 
-fn host(headers: &HeaderMap) -> Option<Authority> {
+pub fn host(headers: &HeaderMap) -> Option<Authority> {
     Authority::try_from(headers.get(HOST)?.as_bytes()).ok().filter(|host| !host.as_str().contains('@'))
 }
 

@@ -1,4 +1,5 @@
-//! The three things that the relay serves: `/link`, `/healthz` and the IDE. None of them hands out a token.
+//! The three things that the relay serves: `/link`, `/healthz` and the IDE. None of them hands out a token, and none
+//! exists under a preview's host name.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,13 +9,14 @@ use data_encoding::BASE64;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderName, HeaderValue};
-use hyper::{Method, Request, StatusCode};
+use hyper::{Method, Request, StatusCode, Version};
 use pi_env_link::LINK_PATH;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use tower_http::services::fs::ServeFileSystemResponseBody;
 
 use super::{Ide, Seat, origin};
 use crate::link::{self, Peer, Socket};
+use crate::preview;
 use crate::refusal::Refusal;
 use crate::relay::Relay;
 
@@ -22,10 +24,12 @@ use crate::relay::Relay;
 const WEBSOCKET_GUID: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 
 /// CodeMirror and xterm.js add `<style>` elements. The page calls whichever model provider its user names, which may
-/// be a plain-text one on the LAN, so the policy confines what runs and not where it connects.
+/// be a plain-text one on the LAN, so the policy confines what runs and not where it connects. Its frames show
+/// previews, which may be those of another relay.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; \
     style-src 'self' 'unsafe-inline'; img-src 'self' blob: data:; font-src 'self'; manifest-src 'self'; \
-    connect-src 'self' https: wss: http: ws:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+    connect-src 'self' https: wss: http: ws:; frame-src https: http:; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'";
 
 const SECURITY_HEADERS: [(&str, &str); 6] = [
     ("content-security-policy", CONTENT_SECURITY_POLICY),
@@ -36,7 +40,8 @@ const SECURITY_HEADERS: [(&str, &str); 6] = [
     ("x-frame-options", "DENY"),
 ];
 
-pub type Response = hyper::Response<Either<Full<Bytes>, ServeFileSystemResponseBody>>;
+type Body = Either<Full<Bytes>, ServeFileSystemResponseBody>;
+pub type Response = hyper::Response<Body>;
 
 pub struct Connection {
     pub relay: Arc<Relay>,
@@ -47,7 +52,30 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn answer(&self, request: Request<Incoming>) -> Response {
+    pub async fn answer(&self, request: Request<Incoming>) -> hyper::Response<Either<Body, preview::Body>> {
+        let host = request.uri().authority().cloned().or_else(|| origin::host(request.headers()));
+        let site = host.and_then(|host| self.relay.config().preview_url.as_ref()?.site(&host));
+        match site {
+            Some(site) => {
+                let peer = self.peer(&request);
+                preview::answer(&self.relay, site, &self.seat, peer, request).await.map(Either::Right)
+            }
+            // A browser may reuse a preview's HTTP/2 connection for another name in the certificate. This status has
+            // it open a new one.
+            None if request.version() == Version::HTTP_2 => {
+                text(StatusCode::MISDIRECTED_REQUEST, "this connection is for previews").map(Either::Left)
+            }
+            None => self.answer_own(request).await.map(Either::Left),
+        }
+    }
+
+    fn peer(&self, request: &Request<Incoming>) -> Peer {
+        let list = request.headers().get_all("x-forwarded-for").iter().next_back();
+        let forwarded_for = list.and_then(|list| list.to_str().ok()?.rsplit(',').next()?.trim().parse().ok());
+        Peer { address: self.address, forwarded_for }
+    }
+
+    async fn answer_own(&self, request: Request<Incoming>) -> Response {
         let mut response = self.route(request).await;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             for (name, value) in SECURITY_HEADERS {
@@ -101,9 +129,7 @@ impl Connection {
         };
         let accept =
             BASE64.encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, &[key.as_bytes(), WEBSOCKET_GUID].concat()).as_ref());
-        let forwarded_for = header("x-forwarded-for").and_then(|list| list.rsplit(',').next()?.trim().parse().ok());
-        let (relay, seat, peer) =
-            (self.relay.clone(), self.seat.clone(), Peer { address: self.address, forwarded_for });
+        let (relay, seat, peer) = (self.relay.clone(), self.seat.clone(), self.peer(&request));
         tokio::spawn(async move {
             let route = super::routing::route_of(&request).map(str::to_owned);
             let Ok(io) = hyper::upgrade::on(request).await else { return };

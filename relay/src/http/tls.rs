@@ -3,13 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio_rustls::TlsAcceptor;
+use tokio::net::TcpStream;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::Acceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_rustls::{LazyConfigAcceptor, TlsAcceptor};
 
 use crate::config::read_pem;
+
+const HTTP2: &[u8] = b"h2";
 
 /// An error is the key of `[tls]` that is at fault, and the cause.
 pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, (&'static str, String)> {
@@ -34,4 +39,24 @@ pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, (&'static
         })?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(TlsAcceptor::from(Arc::new(config)))
+}
+
+/// Offers HTTP/2 under the names of previews. A dev server's page has hundreds of modules, and over HTTP/1.1 a browser
+/// asks for only six at a time. The relay's own routes have nothing to gain from it.
+pub async fn accept(
+    acceptor: &TlsAcceptor,
+    stream: TcpStream,
+    is_preview: impl Fn(&str) -> bool,
+) -> std::io::Result<TlsStream<TcpStream>> {
+    let handshake = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
+    let mut config = acceptor.config().clone();
+    if handshake.client_hello().server_name().is_some_and(is_preview) {
+        Arc::make_mut(&mut config).alpn_protocols.insert(0, HTTP2.to_vec());
+    }
+    handshake.into_stream(config).await
+}
+
+/// Whether the client has taken that offer.
+pub fn is_http2(stream: &TlsStream<TcpStream>) -> bool {
+    stream.get_ref().1.alpn_protocol() == Some(HTTP2)
 }

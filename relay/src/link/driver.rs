@@ -22,6 +22,7 @@ use super::registry::Registration;
 use super::report::Report;
 use super::socket::{Socket, SocketError};
 use crate::auth::Pass;
+use crate::preview;
 use crate::refusal::Refusal;
 use crate::relay::Relay;
 use crate::telemetry::{Empty, mark_failed, traced};
@@ -88,7 +89,8 @@ pub fn spawn(registration: Registration, target: Target, caller: Caller, command
     let target = target.confined_to(registration.root.clone());
     let (log_sender, logs) = mpsc::channel(QUEUED_LOGS);
     let driver = Driver {
-        session: Session::new(0.0, &caller.open, &caller.pass, config.limits.of_session(), config.grace),
+        session: Session::new(0.0, &caller.open, &caller.pass, config.limits.of_session(), config.grace)
+            .with_link_maker(preview::link_maker(&relay, &caller.pass, target.name())),
         report: Report::start(registration, caller.pass.grants, caller.socket.peer),
         origin: Instant::now(),
         buffer_total: config.limits.buffer_total,

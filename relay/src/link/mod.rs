@@ -13,7 +13,8 @@ mod registry;
 mod report;
 mod socket;
 
+pub use self::launch::{RunningDaemon, launch};
 pub use self::logins::Logins;
-pub use self::opening::{refuse, serve};
+pub use self::opening::{note_refusal, refuse, serve};
 pub use self::registry::Registry;
 pub use self::socket::{Peer, Socket};

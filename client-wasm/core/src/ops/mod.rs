@@ -9,6 +9,7 @@ pub mod input;
 pub mod jobs;
 pub mod lines;
 mod output;
+pub mod ports;
 pub mod programs;
 pub mod read;
 pub mod session;

@@ -1,6 +1,7 @@
 //! Running a host tool: a `process` request whose stdout carries the tool's own frames.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use pi_env_protocol::event::{Event, EventKind, OutputStream};
 use pi_env_protocol::reply::Exited;
@@ -14,7 +15,7 @@ use crate::exchange::{Exchange, parse};
 use crate::link::Link;
 use crate::requests::Role;
 use crate::schedule::Load;
-use crate::state::State;
+use crate::state::{Remote, State};
 use crate::{Call, Failure, Outcome, code};
 
 /// The exit codes after SIGHUP, SIGKILL and SIGTERM, which come from outside and say nothing about the tool.
@@ -29,17 +30,23 @@ pub(super) struct ToolRun {
     frames: VecDeque<Frame>,
 }
 
+/// Waits for a session whose daemon has host tools.
+pub(super) async fn require_tools(call: &Call) -> Outcome<Rc<Remote>> {
+    call.check_abort()?;
+    let remote = call.ready(Role::Program).await?;
+    if !remote.hello.has(feature::TOOLS) {
+        let message =
+            "this target's daemon has no host tools; remove the target's `daemon` setting, or upgrade the relay";
+        return Err(Failure::new(code::NOT_SUPPORTED, message));
+    }
+    Ok(remote)
+}
+
 impl ToolRun {
     /// Waits for a session and sends the request. With `max_credit_bytes`, the tool's output is paced as a program's
     /// is. Without, it comes at once, which suits only a tool whose output is bounded.
     pub async fn start(call: &Call, tool: Tool, max_credit_bytes: Option<usize>) -> Outcome<Self> {
-        call.check_abort()?;
-        let remote = call.ready(Role::Program).await?;
-        if !remote.hello.has(feature::TOOLS) {
-            let message =
-                "this target's daemon has no host tools; remove the target's `daemon` setting, or upgrade the relay";
-            return Err(Failure::new(code::NOT_SUPPORTED, message));
-        }
+        let remote = require_tools(call).await?;
         let has_credit = remote.hello.has(feature::CREDIT);
         let credit = max_credit_bytes.filter(|_| has_credit).map(|most| Credit::new(call, most));
         // Asking for credit also makes the daemon push back on input, so a tool that is not paced gets it without end.

@@ -15,6 +15,8 @@ pub enum Access {
     Write,
     /// It starts or drives a program.
     Exec,
+    /// It makes a link to a port.
+    Preview,
 }
 
 /// What a request can do to files, and how long it lives.
@@ -106,8 +108,9 @@ impl Request {
             PtyWrite { .. } | ProcessWrite { .. } | ProcessCloseStdin { .. } | AttachTerminal { .. } => input,
             PtyResize { .. } => input.prompt(),
             Credit { .. } | PtyForeground { .. } => Meaning::new(Access::Exec, Role::Read).prompt(),
-            // The relay answers it, so its delay is not that of the whole path.
+            // The relay answers these, so their delay is not that of the whole path.
             ListTerminals => Meaning::new(Access::Exec, Role::Read),
+            ExposePort { .. } => Meaning::new(Access::Preview, Role::Read),
 
             Unknown => Meaning { access: None, ..read },
         }

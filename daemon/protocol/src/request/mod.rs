@@ -125,6 +125,13 @@ pub enum Request {
     AttachTerminal {
         target: RequestId,
     },
+    /// Answered by the relay, with a [`crate::reply::PreviewLink`].
+    #[serde(rename_all = "camelCase")]
+    ExposePort {
+        port: u16,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ttl_ms: Option<u64>,
+    },
     /// Any other `op`.
     #[serde(other, skip_serializing)]
     Unknown,

@@ -5,6 +5,7 @@
 //! so the client joins them with a [`crate::FrameDecoder`].
 
 pub mod jobs;
+pub mod ports;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,13 +23,17 @@ pub enum Tool {
         /// Only jobs whose names start with this are listed.
         prefix: String,
     },
+    /// Gives an array of [`ports::ListeningPort`], sorted by port.
+    ListPorts,
+    /// Carries one TCP connection to this port of the host's loopback, as [`ports`] describes.
+    OpenPort(u16),
 }
 
 impl Tool {
     /// The grant that starting this tool needs. Its credit and input need the same.
     pub fn access(&self) -> Access {
         match self {
-            Self::Job(_) | Self::ListJobs { .. } => Access::Exec,
+            Self::Job(_) | Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) => Access::Exec,
         }
     }
 
@@ -40,7 +45,8 @@ impl Tool {
                 JobAction::Follow(jobs::Follow { window: None, .. }) | JobAction::Input => Role::Program,
                 _ => Role::Input,
             },
-            Self::ListJobs { .. } => Role::Read,
+            Self::ListJobs { .. } | Self::ListPorts => Role::Read,
+            Self::OpenPort(_) => Role::Program,
         }
     }
 
@@ -51,7 +57,7 @@ impl Tool {
                 JobAction::Start { follow, .. } => follow.is_some(),
                 action => matches!(action, JobAction::Follow(_) | JobAction::Wait),
             },
-            Self::ListJobs { .. } => false,
+            Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) => false,
         }
     }
 }
