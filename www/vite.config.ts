@@ -14,6 +14,8 @@ const POLICY = [
   "manifest-src 'self'",
   // The user chooses the relay and the model's provider.
   "connect-src 'self' https: wss: http: ws:",
+  // Previews.
+  "frame-src https: http:",
   "base-uri 'none'",
   "form-action 'none'",
 ].join("; ");

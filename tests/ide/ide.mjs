@@ -10,7 +10,7 @@ export const SIZES = {
   phone: { viewport: { width: 390, height: 800 }, isMobile: true, hasTouch: true },
 };
 
-/** `options` are those of `startChain`. */
+/** `options` are those of `startChain`, and `browserArgs`. */
 export async function startStage(options) {
   const env = {
     PATH: process.env.PATH,
@@ -21,7 +21,7 @@ export async function startStage(options) {
   };
   const [chain, browser] = await Promise.all([
     startChain({ proxy: true, ...options, sshd: { env } }),
-    launchChromium(),
+    launchChromium({ args: options?.browserArgs }),
   ]);
   // The system's profile sets a prompt and a PATH of its own.
   writeFileSync(join(chain.sshd.home, ".profile"), `PS1='$ '; PROMPT_COMMAND=; export PATH='${env.PATH}'\n`);

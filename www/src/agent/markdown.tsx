@@ -5,6 +5,8 @@
 import { lexer, type MarkedToken, type Token } from "marked";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
+import { localPage } from "../preview/local-link.ts";
+import { useIde } from "../shell/ide.ts";
 
 export function Markdown({ text }: { text: string }) {
   const content = useMemo(() => {
@@ -16,6 +18,17 @@ export function Markdown({ text }: { text: string }) {
     }
   }, [text]);
   return <div class="markdown">{content}</div>;
+}
+
+/** A link to the host's loopback opens its preview. */
+function Link({ href, children }: { href: string; children: ComponentChildren }) {
+  const { previews } = useIde();
+  const follow = (event: MouseEvent) => event.button < 2 && previews.follow(href, event) && event.preventDefault();
+  return (
+    <a href={href} title={href} target="_blank" rel="noreferrer" onClick={follow} onAuxClick={follow}>
+      {children}
+    </a>
+  );
 }
 
 const renderAll = (tokens: Token[] = []): ComponentChildren => (tokens as MarkedToken[]).map(render);
@@ -43,8 +56,11 @@ function render(token: MarkedToken): ComponentChildren {
       return <em>{renderAll(token.tokens)}</em>;
     case "del":
       return <del>{renderAll(token.tokens)}</del>;
-    case "codespan":
-      return <code>{token.text}</code>;
+    case "codespan": {
+      const code = <code>{token.text}</code>;
+      // Models often put the address of a dev server in backticks.
+      return localPage(token.text) ? <Link href={token.text}>{code}</Link> : code;
+    }
     case "code":
       return <pre>{token.text}</pre>;
     case "blockquote":
@@ -61,9 +77,7 @@ function render(token: MarkedToken): ComponentChildren {
     case "image":
       if (!/^https?:\/\//i.test(token.href)) return token.raw;
       return (
-        <a href={token.href} title={token.href} target="_blank" rel="noreferrer">
-          {token.type === "link" ? renderAll(token.tokens) : token.text || token.href}
-        </a>
+        <Link href={token.href}>{token.type === "link" ? renderAll(token.tokens) : token.text || token.href}</Link>
       );
     case "table":
       return (

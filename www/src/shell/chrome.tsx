@@ -4,6 +4,7 @@ import {
   EllipsisVertical,
   FileCode,
   Files,
+  Globe,
   PanelBottom,
   PanelLeft,
   Search,
@@ -12,6 +13,7 @@ import {
 } from "lucide-preact";
 import { pickFolder } from "../files/folder-picker.tsx";
 import { quickOpen } from "../files/quick-open.tsx";
+import { StartedPorts } from "../preview/preview-pane.tsx";
 import { phone } from "../ui/appearance.ts";
 import { IconButton } from "../ui/controls.tsx";
 import { below, showMenu } from "../ui/menu.tsx";
@@ -44,6 +46,7 @@ export function TitleBar() {
         </button>
       )}
       <div class="title-actions">
+        <StartedPorts />
         {phone.value ? (
           <IconButton icon={Search} label="Go to file" onClick={() => quickOpen(ide)} />
         ) : (
@@ -59,6 +62,12 @@ export function TitleBar() {
               label="Panel"
               pressed={panes.shows("panel")}
               onClick={() => panes.toggle("panel")}
+            />
+            <IconButton
+              icon={Globe}
+              label="Ports and preview"
+              pressed={panes.shows("preview")}
+              onClick={() => panes.toggle("preview")}
             />
             <button
               type="button"
@@ -80,6 +89,7 @@ const STOPS = [
   ["side", "Files", Files],
   ["editor", "Editor", FileCode],
   ["panel", "Terminal", SquareTerminal],
+  ["preview", "Preview", Globe],
   ["agent", "Agent", Sparkles],
 ] as const;
 

@@ -8,6 +8,8 @@ import { FileIndex } from "../files/file-index.ts";
 import { Transfers } from "../files/transfers.ts";
 import { Tree } from "../files/tree.ts";
 import { Git } from "../git/git.ts";
+import { Ports } from "../preview/ports.ts";
+import { Previews } from "../preview/previews.ts";
 import { Search } from "../search/search.ts";
 import { Terminals } from "../terminal/terminals.ts";
 import { Watcher } from "../workspace/watcher.ts";
@@ -44,6 +46,8 @@ export async function createIde(session: Session) {
   return {
     ...{ workspace, panes, tree, git, editors, terminals, transfers, watcher },
     search: new Search(workspace),
+    ports: new Ports(workspace),
+    previews: new Previews(workspace, panes),
     index: new FileIndex(workspace),
     /** Set by the agent's code, once that is loaded. */
     agentState: signal<"idle" | "working" | "asking">("idle"),

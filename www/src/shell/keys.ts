@@ -4,7 +4,7 @@ import { dialogIsOpen } from "../ui/dialog.tsx";
 import type { Command } from "./commands.ts";
 import type { Pane, Panes } from "./panes.ts";
 
-const PANES: Pane[] = ["side", "editor", "panel", "agent"];
+const PANES: Pane[] = ["side", "editor", "panel", "preview", "agent"];
 
 /** What takes the focus in a pane, best first. */
 const TARGETS = [".search-form input", ".cm-content", "textarea", ".row-list", "[tabindex='0']", "button"];

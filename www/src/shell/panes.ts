@@ -4,8 +4,10 @@ import { stored } from "../storage/stored.ts";
 import { phone } from "../ui/appearance.ts";
 
 export type Pane = Layout["pane"];
-export type View = Layout["side"] | Layout["panel"] | "editor" | "agent";
+export type View = Layout["side"] | Layout["panel"] | "editor" | "preview" | "agent";
 export type Closable = keyof Layout["open"];
+
+const PREVIEW_PX = 480;
 
 export class Panes {
   readonly layout = stored<Layout>("localStorage", "layout", Layout, {
@@ -18,11 +20,15 @@ export class Panes {
 
   shows(pane: Pane): boolean {
     const { open, pane: only } = this.layout.value;
-    return phone.value ? pane === only : pane === "editor" || open[pane];
+    return phone.value ? pane === only : pane === "editor" || open[pane] === true;
+  }
+
+  size(pane: Closable): number {
+    return this.layout.value.sizes[pane] ?? PREVIEW_PX;
   }
 
   show(view: View): void {
-    if (view === "editor" || view === "agent") this.showPane(view);
+    if (view === "editor" || view === "preview" || view === "agent") this.showPane(view);
     else if (view === "terminal" || view === "calls") this.showPane("panel", { panel: view });
     else this.showPane("side", { side: view });
   }

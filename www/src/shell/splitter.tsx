@@ -4,11 +4,16 @@ import type { Closable } from "./panes.ts";
 
 const SMALLEST_PX = 160;
 const STEP_PX = 24;
-const NAMES = { side: "Width of the sidebar", panel: "Height of the terminal", agent: "Width of the agent" };
+const NAMES = {
+  side: "Width of the sidebar",
+  panel: "Height of the terminal",
+  preview: "Width of the preview",
+  agent: "Width of the agent",
+};
 
 export function Splitter({ pane }: { pane: Closable }) {
   const { panes } = useIde();
-  const size = panes.layout.value.sizes[pane];
+  const size = panes.size(pane);
   const upright = pane !== "panel";
   const largest = Math.round(upright ? innerWidth * 0.45 : innerHeight * 0.8);
   /** Moving right or down makes only the sidebar larger. */

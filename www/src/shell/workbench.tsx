@@ -8,6 +8,7 @@ import { EditorPane } from "../editor/editor-pane.tsx";
 import { FilesView } from "../files/files-view.tsx";
 import { TransfersView } from "../files/transfers-view.tsx";
 import { ChangesView } from "../git/changes-view.tsx";
+import { PreviewPane } from "../preview/preview-pane.tsx";
 import { SearchView } from "../search/search-view.tsx";
 import { phone } from "../ui/appearance.ts";
 import { Empty, IconButton } from "../ui/controls.tsx";
@@ -17,12 +18,15 @@ import { PhoneNavigation, TitleBar } from "./chrome.tsx";
 import { commandsOf } from "./commands.ts";
 import { createIde, type Ide, IdeContext, useIde } from "./ide.ts";
 import { focusPane, listenForKeys } from "./keys.ts";
+import type { Closable } from "./panes.ts";
 import { Splitter } from "./splitter.tsx";
 import { SessionNotice, StatusBar } from "./status-bar.tsx";
 import "./workbench.css";
 
 const TerminalView = lazy(async () => (await import("../terminal/terminal-view.tsx")).TerminalView);
 const AgentPane = lazy(async () => (await import("../agent/agent-pane.tsx")).AgentPane);
+
+const CLOSABLE: Closable[] = ["side", "panel", "preview", "agent"];
 
 export function Workbench({ session }: { session: Session }) {
   const [ide, setIde] = useState<Ide>();
@@ -33,14 +37,14 @@ export function Workbench({ session }: { session: Session }) {
   if (!ide) return <Empty title="Loading…" />;
 
   const { panes } = ide;
-  const { sizes, open } = panes.layout.value;
-  const edge = (pane: keyof typeof sizes) => !phone.value && open[pane] && <Splitter pane={pane} />;
+  const { open } = panes.layout.value;
+  const edge = (pane: Closable) => !phone.value && open[pane] && <Splitter pane={pane} />;
   return (
     <IdeContext.Provider value={ide}>
       <div class="workbench">
         <TitleBar />
         <SessionNotice />
-        <main style={{ "--side": `${sizes.side}px`, "--panel": `${sizes.panel}px`, "--agent": `${sizes.agent}px` }}>
+        <main style={Object.fromEntries(CLOSABLE.map((pane) => [`--${pane}`, `${panes.size(pane)}px`]))}>
           <section id="side" class="column" aria-label="Sidebar" hidden={!panes.shows("side")}>
             <Sidebar />
           </section>
@@ -54,6 +58,12 @@ export function Workbench({ session }: { session: Session }) {
               <Panel />
             </section>
           </div>
+          {edge("preview")}
+          <section id="preview" class="column" aria-label="Preview" hidden={!panes.shows("preview")}>
+            <Kept shown={panes.shows("preview")}>
+              <PreviewPane />
+            </Kept>
+          </section>
           {edge("agent")}
           <section id="agent" class="column" aria-label="Agent" hidden={!panes.shows("agent")}>
             {/* On a phone too it loads while hidden, to go on with a run that a reload cut short. */}

@@ -25,15 +25,19 @@ export type Preferences = Static<typeof Preferences>;
 export const Layout = obj(
   {
     /** The one pane that a phone shows. */
-    pane: oneOf(["side", "editor", "panel", "agent"]),
+    pane: oneOf(["side", "editor", "panel", "preview", "agent"]),
     side: oneOf(["files", "search", "changes"]),
     panel: oneOf(["terminal", "calls"]),
-    open: obj({ side: bool(), panel: bool(), agent: bool() }, open),
-    sizes: obj({ side: num(), panel: num(), agent: num() }, open),
+    open: obj({ side: bool(), panel: bool(), preview: opt(bool()), agent: bool() }, open),
+    sizes: obj({ side: num(), panel: num(), preview: opt(num()), agent: num() }, open),
   },
   open,
 );
 export type Layout = Static<typeof Layout>;
+
+/** In sessionStorage: the ports that were listening when the tab first looked, and what the preview pane shows. */
+export const KnownPorts = arr(int());
+export const PreviewedPage = obj({ port: int(), path: str() }, open);
 
 export const OpenFolders = arr(str());
 

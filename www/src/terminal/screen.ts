@@ -26,6 +26,8 @@ export class Screen implements Display {
   constructor(
     host: HTMLElement,
     private readonly shell: Shell,
+    /** Says whether it has dealt with a link. */
+    followLink: (link: string, event: MouseEvent) => boolean,
   ) {
     const xterm = new Terminal({
       fontFamily: getComputedStyle(host).getPropertyValue("--mono"),
@@ -36,7 +38,7 @@ export class Screen implements Display {
     this.xterm = xterm;
     const fit = new FitAddon();
     xterm.loadAddon(fit);
-    xterm.loadAddon(new WebLinksAddon());
+    xterm.loadAddon(new WebLinksAddon((event, link) => followLink(link, event) || open(link, "_blank", "noopener")));
     xterm.attachCustomKeyEventHandler((event) => !this.isCopy(event));
     // A query in replayed output was answered when it was new. xterm.js cannot tell its answers from keys.
     xterm.onData((data) => this.replaying === 0 && this.type(data));

@@ -37,14 +37,14 @@ export function TerminalView() {
 }
 
 function ShellView({ shell, active }: { shell: Shell; active: boolean }) {
-  const { terminals } = useIde();
+  const { terminals, previews } = useIde();
   const host = useRef<HTMLDivElement>(null);
   const screen = useSignal<Screen>();
   useLayoutEffect(() => {
-    const made = new Screen(host.current as HTMLElement, shell);
+    const made = new Screen(host.current as HTMLElement, shell, (link, event) => previews.follow(link, event));
     screen.value = made;
     return () => made.dispose();
-  }, [shell, screen]);
+  }, [shell, screen, previews]);
 
   const focus = active && terminals.wantsFocus.value && screen.value?.ready.value;
   useEffect(() => {
