@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { tempDir } from "../support/folders.mjs";
 import { ROOT } from "../support/paths.mjs";
-import { start } from "../support/processes.mjs";
+import { freePort, start } from "../support/processes.mjs";
 import { startRelay } from "../support/relay.mjs";
 
 const { values } = parseArgs({ options: { port: { type: "string", default: "8787" } } });
@@ -14,11 +14,15 @@ const { MODEL_URL, MODEL_ID, MODEL_API_KEY, INIT_CWD = process.cwd() } = process
 // The agents' commands inherit the relay's variables.
 delete process.env.MODEL_API_KEY;
 
-const relay = await startRelay({ env: { HOME: homedir(), TMPDIR: tmpdir() } });
+const relayPort = await freePort();
+const relay = await startRelay({
+  env: { HOME: homedir(), TMPDIR: tmpdir() },
+  settings: { listen: `127.0.0.1:${relayPort}`, preview_url: `http://*.localhost:${relayPort}` },
+});
 const secrets = {
   API_KEY: randomBytes(24).toString("hex"),
   RELAY_URL: relay.url,
-  RELAY_TOKEN: await relay.token({ ttl: "24h" }),
+  RELAY_TOKEN: await relay.token({ allow: "read,write,exec,preview", ttl: "24h" }),
   MODEL_URL,
   MODEL_ID,
   MODEL_API_KEY,

@@ -29,6 +29,7 @@ test("a caller without the key gets nothing from any route, and the relay is not
     ["POST", "/agents/a", { prompt: "Hello" }],
     ["GET", "/agents/a"],
     ["DELETE", "/agents/a"],
+    ["POST", "/previews", { port: 80 }],
     ["POST", "/jobs/a", { argv: ["true"] }],
     ["GET", "/jobs/a"],
     ["GET", "/jobs/a/output"],

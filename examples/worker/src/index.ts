@@ -1,5 +1,5 @@
 /** The worker's routes. See README.md. */
-import { RemoteError } from "pi-env-web";
+import { exposePort, RemoteError } from "pi-env-web";
 import { type Host, openHost, readFile, runProgram, toHttpError } from "./host";
 import { authenticate, HttpError, readJson } from "./http";
 import * as jobs from "./jobs";
@@ -57,12 +57,20 @@ async function route(request: Request, settings: Settings, onHost: OnHost): Prom
     const argv = argvOf(await readJson(request));
     return onHost(({ env }) => runProgram(env, argv));
   }
+  if (request.method === "POST" && pathname === "/previews") {
+    const { port, ttl } = await readJson(request);
+    if (typeof port !== "number" || (ttl !== undefined && typeof ttl !== "number")) {
+      throw new HttpError(400, "invalid", 'send {"port": 5173}, and perhaps a "ttl" in seconds');
+    }
+    // The relay serves the link by itself, so it goes on working after this connection has closed.
+    return onHost(async ({ connection }) => Response.json(await exposePort(connection, { port, ttl })));
+  }
   const [, job, output] = /^\/jobs\/([\w-]{1,64})(\/output)?$/.exec(pathname) ?? [];
   if (job && output) return routeOutput(request, job, onHost);
   if (job) return routeJob(request, settings, job, onHost);
   const agent = /^\/agents\/([\w-]{1,64})$/.exec(pathname)?.[1];
   if (agent) return routeAgent(request, settings, agent);
-  throw new HttpError(404, "no_route", "the routes are GET /file, POST /run, /jobs/NAME and /agents/NAME");
+  throw new HttpError(404, "no_route", "the routes are /file, /run, /previews, /jobs/NAME and /agents/NAME");
 }
 
 function argvOf({ argv }: Record<string, unknown>): string[] {
