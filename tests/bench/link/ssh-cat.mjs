@@ -2,11 +2,16 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 
+/** What logs in to `sshd` through `port`. */
+export function sshArguments(sshd, port) {
+  const options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"].map((o) => `-o${o}`);
+  return ["-F", sshd.sshConfig, "-i", sshd.identityFile, "-p", String(port), ...options, "127.0.0.1"];
+}
+
 /** The milliseconds that moving `content` to or from `path` takes. */
 export async function sshCat(sshd, port, direction, path, content) {
   const work = direction === "read" ? `read go; cat ${path}` : `cat >${path}`;
-  const options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"].map((o) => `-o${o}`);
-  const login = ["-F", sshd.sshConfig, "-i", sshd.identityFile, "-p", String(port), ...options, "127.0.0.1"];
+  const login = sshArguments(sshd, port);
   const ssh = spawn("ssh", [...login, `printf r; ${work}; printf d`], { stdio: ["pipe", "pipe", "inherit"] });
   await once(ssh.stdout, "data");
   const began = performance.now();
