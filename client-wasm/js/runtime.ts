@@ -9,6 +9,8 @@ const OPEN = 1;
 const NORMAL_CLOSURE = 1000;
 /** How long `close` waits for its last message to leave. */
 const FAREWELL_MS = 1000;
+/** How many `await`s in a row prefetched data lasts for. Pi Durable's `read` tool needs well under a tenth of that. */
+const PREFETCH_MICROTASKS = 1000;
 
 interface Dial {
   socket?: SocketLike;
@@ -162,19 +164,14 @@ export class Runtime {
     this.#owner.stateChanged(status, reason);
   }
 
-  /** Timers may be throttled, and messages are not. Older workerd has no `MessageChannel`, and throttles nothing. */
-  awaitNextTask(): void {
-    if (typeof MessageChannel === "undefined") {
-      setTimeout(() => this.core?.nextTaskBegan());
-      return;
-    }
-    const { port1, port2 } = new MessageChannel();
-    port1.onmessage = () => {
-      // An open port keeps Node running.
-      port1.close();
-      this.core?.nextTaskBegan();
-    };
-    port2.postMessage(0);
+  /**
+   * Ends the life of prefetched data before the runtime's next task, which could bring news of a write. No hook for the
+   * end of a task works everywhere: other tasks can run ahead of a timer, and workerd delivers a `MessageChannel`'s
+   * message as a microtask, which is too early. A chain of microtasks always ends within its task.
+   */
+  async awaitTaskEnd(): Promise<void> {
+    for (let turn = 0; turn < PREFETCH_MICROTASKS; turn++) await undefined;
+    this.core?.taskEnds();
   }
 
   /** The deadline moves on with every message, and an early timer is harmless, so a running one is mostly left. */

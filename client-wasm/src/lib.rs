@@ -124,10 +124,10 @@ impl Core {
         self.run();
     }
 
-    /// The task that `awaitNextTask` asked for has begun.
-    #[wasm_bindgen(js_name = nextTaskBegan)]
-    pub fn next_task_began(&self) {
-        self.client.handle_next_task();
+    /// The answer to `awaitTaskEnd`.
+    #[wasm_bindgen(js_name = taskEnds)]
+    pub fn task_ends(&self) {
+        self.client.handle_task_end();
     }
 
     /// The session's ticket.
@@ -170,7 +170,7 @@ impl Core {
                 Effect::HangUp => runtime.hang_up(),
                 Effect::Log(text) => runtime.log(&text),
                 Effect::State(status, reason) => self.announce(status, reason),
-                Effect::AwaitNextTask => runtime.await_next_task(),
+                Effect::AwaitTaskEnd => runtime.await_task_end(),
             }
         }
         runtime.wake_at(self.client.poll_deadline());

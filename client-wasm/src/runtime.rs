@@ -35,8 +35,8 @@ extern "C" {
     pub(crate) fn log(this: &Runtime, text: &str);
     #[wasm_bindgen(method, js_name = stateChanged)]
     pub(crate) fn state_changed(this: &Runtime, status: &str, reason: JsValue);
-    #[wasm_bindgen(method, js_name = awaitNextTask)]
-    pub(crate) fn await_next_task(this: &Runtime);
+    #[wasm_bindgen(method, js_name = awaitTaskEnd)]
+    pub(crate) fn await_task_end(this: &Runtime);
     #[wasm_bindgen(method, js_name = wakeAt)]
     pub(crate) fn wake_at(this: &Runtime, time: Option<f64>);
 

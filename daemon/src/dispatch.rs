@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use pi_env_protocol::reply::Done;
-use pi_env_protocol::request::{Handle, Request};
+use pi_env_protocol::request::{Handle, PaceMode, Request, Undo};
 use pi_env_protocol::{Footprint, Frame, FrameType};
 
 use crate::failure::{Outcome, invalid};
@@ -15,16 +15,29 @@ use crate::outbox::SMALL_BYTES;
 use crate::pool::{Job, survive};
 use crate::programs::{self, Kind, Stop};
 use crate::session::{Abort, Live, Reply, Responder, Session};
+use crate::threads::lock;
 use crate::watch;
 
 pub fn handle_frame(session: &Arc<Session>, frame: Frame) {
     survive(|| match frame.kind() {
         Some(FrameType::Request) => {
-            let responder = Responder::new(session, frame.id());
-            match Request::parse(frame.json()) {
-                Ok(request) => handle_request(session, offered_part(request, session.features), frame, responder),
+            let mut responder = Responder::new(session, frame.id());
+            match join_parts(session, frame).and_then(|frame| Ok((Request::parse(frame.json())?, frame))) {
+                Ok((request, frame)) => {
+                    responder.gives_handle = request.meaning().undo == Undo::CloseHandle;
+                    handle_request(session, offered_part(request, session.features), frame, responder);
+                }
                 Err(error) => responder.fail(error),
             }
+        }
+        Some(FrameType::Part | FrameType::Mark | FrameType::Receipt | FrameType::Discard)
+            if !session.features.pacing => {}
+        Some(FrameType::Part) => lock(&session.parts).entry(frame.id()).or_default().push(&frame),
+        Some(FrameType::Mark) => session.outbox.answer_mark(&frame),
+        Some(FrameType::Receipt) => session.outbox.handle_receipt(&frame),
+        Some(FrameType::Discard) => {
+            lock(&session.parts).remove(&frame.id());
+            session.outbox.discard(frame.id());
         }
         Some(FrameType::Cancel) => match (session.live(frame.id()), frame.is_kill()) {
             (Some(Live::Program(control)), kill) => control.stop(if kill { Stop::Kill } else { Stop::Abort }),
@@ -37,6 +50,12 @@ pub fn handle_frame(session: &Arc<Session>, frame: Frame) {
     });
 }
 
+/// Puts the parts that came ahead of a request back into its frame.
+fn join_parts(session: &Session, last: Frame) -> Outcome<Frame> {
+    let mut parts = lock(&session.parts).remove(&last.id()).unwrap_or_default();
+    parts.finish(last).map_err(|error| invalid(&format!("invalid request: {error}")))
+}
+
 /// The request as a daemon with only these features understands it.
 fn offered_part(mut request: Request, features: Features) -> Request {
     match &mut request {
@@ -47,6 +66,7 @@ fn offered_part(mut request: Request, features: Features) -> Request {
         Request::Pty(pty) if !features.credit => pty.credit = None,
         Request::Process(process) if !features.tools && process.tool.is_some() => return Request::Unknown,
         Request::Process(process) if !features.credit => process.credit = None,
+        Request::Pace { .. } if !features.pacing => return Request::Unknown,
         Request::Credit { .. } if !features.credit => return Request::Unknown,
         Request::Save(_) | Request::SaveCommit { .. } if !features.save => return Request::Unknown,
         _ => {}
@@ -59,6 +79,13 @@ fn handle_request(session: &Session, request: Request, frame: Frame, to: Respond
     let footprint = Footprint::of(&request).filter(|_| session.features.order);
     match request {
         Request::Hello { .. } => to.finish(Ok(hello(session.features))),
+        Request::Pace { mode } => {
+            if mode == PaceMode::Off {
+                lock(&session.parts).clear();
+            }
+            session.outbox.set_pace(mode);
+            to.finish(Ok(Done {}));
+        }
 
         Request::Lstat { path } => pooled(to, move |_| files::lstat(&path)),
         Request::Realpath { path } => pooled(to, move |_| files::realpath(&path)),

@@ -13,6 +13,7 @@ pub struct Features {
     pub credit: bool,
     pub save: bool,
     pub order: bool,
+    pub pacing: bool,
     pub tools: bool,
     pub hang_up: bool,
 }
@@ -28,6 +29,7 @@ impl Features {
             credit: on(feature::CREDIT),
             save: on(feature::SAVE),
             order: on(feature::ORDER),
+            pacing: on(feature::PACING),
             tools: on(feature::TOOLS),
             hang_up: sys::HAS_HANG_UP && on(feature::HANG_UP),
         }
@@ -42,6 +44,7 @@ pub fn hello(features: Features) -> Hello {
         (feature::CREDIT, features.credit),
         (feature::SAVE, features.save),
         (feature::ORDER, features.order),
+        (feature::PACING, features.pacing),
         (feature::TOOLS, features.tools),
         (feature::HANG_UP, features.hang_up),
         (feature::CONFINE, features.confine && sys::confinement::is_available()),

@@ -1,11 +1,15 @@
-//! The two send queues, the loop that writes them, and the back-pressure on those who fill them.
+//! What waits to be sent, the loop that writes it, and the back-pressure on those who add to it.
+//!
+//! Frames wait in two queues, replies ahead of bulk. Once the client asks for pacing, they wait in a [`Sender`] instead.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Write};
-use std::sync::{Condvar, Mutex};
-use std::time::Duration;
+use std::sync::{Condvar, LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
-use pi_env_protocol::{Frame, FrameError, FrameType, RequestId};
+use pi_env_flow::{Millis, Sender};
+use pi_env_protocol::request::PaceMode;
+use pi_env_protocol::{Frame, RequestId};
 
 use crate::threads::{lock, wait_until};
 
@@ -13,8 +17,6 @@ use crate::threads::{lock, wait_until};
 pub const SMALL_BYTES: usize = 64 * 1024;
 /// Above this much queued bulk, its sources wait.
 const BULK_BYTES: usize = 4 * 1024 * 1024;
-/// What a queued frame costs beside its bytes, so that a flood of tiny ones is bounded too.
-const FRAME_OVERHEAD_BYTES: usize = 128;
 /// The most frames in one write.
 const BATCH_FRAMES: usize = 256;
 /// How long reads that are under way may keep others waiting. They could be stuck on a dead mount.
@@ -31,25 +33,7 @@ pub enum Queue {
 }
 
 /// A frame on its way out.
-pub struct Outgoing {
-    head: Vec<u8>,
-    payload: Vec<u8>,
-    on_written: Option<Callback>,
-}
-
-impl Outgoing {
-    pub fn new(kind: FrameType, id: RequestId, json: &[u8], payload: Vec<u8>) -> Result<Self, FrameError> {
-        Ok(Self { head: Frame::head(kind, id, json, payload.len())?, payload, on_written: None })
-    }
-
-    pub fn on_written(self, on_written: Option<Callback>) -> Self {
-        Self { on_written, ..self }
-    }
-
-    fn cost(&self) -> usize {
-        self.head.len() + self.payload.len() + FRAME_OVERHEAD_BYTES
-    }
-}
+pub type Outgoing = pi_env_flow::Outgoing<Callback>;
 
 #[derive(Default)]
 pub struct Outbox {
@@ -68,16 +52,37 @@ struct State {
     reservations_made: u64,
     on_room: Vec<Callback>,
     closed: bool,
+    paced: Option<Sender<Callback>>,
+    next_mark: u32,
+}
+
+impl State {
+    /// What large replies hold, or without pacing all bulk.
+    fn reply_bytes(&self) -> usize {
+        self.bulk_bytes + self.paced.as_ref().map_or(0, Sender::held_reply_bytes)
+    }
+
+    /// Queues what the sender holds as control frames, which no later frame of the same request can overtake.
+    fn stop_pacing(&mut self) {
+        if let Some((frames, waiting, next_mark)) = self.paced.take().map(Sender::finish) {
+            self.control.extend(frames);
+            self.on_room.extend(waiting);
+            self.next_mark = next_mark;
+        }
+    }
 }
 
 impl Outbox {
     /// Never blocks.
     pub fn send(&self, queue: Queue, frame: Outgoing) {
         let mut state = lock(&self.state);
-        match queue {
-            _ if state.closed => return,
-            Queue::Control => state.control.push_back(frame),
-            Queue::Bulk => {
+        if state.closed {
+            return;
+        }
+        match (&mut state.paced, queue) {
+            (Some(sender), _) => sender.push(now(), frame),
+            (None, Queue::Control) => state.control.push_back(frame),
+            (None, Queue::Bulk) => {
                 state.bulk_bytes += frame.cost();
                 state.bulk.push_back(frame);
             }
@@ -89,14 +94,59 @@ impl Outbox {
     /// Queues a ping, unless the last frames are still waiting for a client that does not read.
     pub fn ping(&self) {
         if lock(&self.state).control.is_empty() {
-            let ping = Outgoing { head: Frame::ping().into_bytes(), payload: Vec::new(), on_written: None };
-            self.send(Queue::Control, ping);
+            self.change(|state| state.control.push_back(Frame::ping().into()));
         }
     }
 
-    /// Whether more bulk is welcome. If not, the callback that `on_room` makes is called when it is.
-    pub fn has_room(&self, on_room: impl FnOnce() -> Option<Callback>) -> bool {
+    /// Serves a `pace` request.
+    pub fn set_pace(&self, mode: PaceMode) {
+        self.change(|state| match (mode, &mut state.paced) {
+            (PaceMode::On, None) => {
+                // Control frames go first, so the bulk that waits stays ahead of what its requests send later.
+                state.bulk_bytes -= state.bulk.iter().map(Outgoing::cost).sum::<usize>();
+                state.control.append(&mut state.bulk);
+                state.paced = Some(Sender::new(state.next_mark));
+            }
+            (PaceMode::On, Some(sender)) => sender.restart(),
+            (PaceMode::Away, Some(sender)) => sender.handle_client_away(),
+            (PaceMode::Away | PaceMode::Off, _) => state.stop_pacing(),
+        });
+    }
+
+    /// Answers a mark of the client, ahead of all data.
+    pub fn answer_mark(&self, mark: &Frame) {
+        self.change(|state| {
+            state.control.push_back(mark.receipt(now()).into());
+            state.paced.iter_mut().for_each(|sender| sender.handle_mark(now(), mark));
+        });
+    }
+
+    /// Takes the client's receipt for one of our marks.
+    pub fn handle_receipt(&self, receipt: &Frame) {
+        self.change(|state| state.paced.iter_mut().for_each(|sender| sender.handle_receipt(now(), receipt)));
+    }
+
+    /// Drops the output of a request whose caller has left.
+    pub fn discard(&self, id: RequestId) {
+        self.change(|state| state.paced.iter_mut().for_each(|sender| sender.discard(now(), id)));
+        self.drained.notify_all();
+    }
+
+    fn change(&self, apply: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
+        if !state.closed {
+            apply(&mut state);
+        }
+        drop(state);
+        self.filled.notify_one();
+    }
+
+    /// Whether more output of request `id` is welcome. If not, the callback that `on_room` makes is called when it is.
+    pub fn has_room(&self, id: RequestId, on_room: impl FnOnce() -> Option<Callback>) -> bool {
+        let mut state = lock(&self.state);
+        if let Some(sender) = &mut state.paced {
+            return sender.has_room(id, on_room);
+        }
         let has_room = state.bulk_bytes <= BULK_BYTES;
         if !has_room {
             state.on_room.extend(on_room());
@@ -109,12 +159,12 @@ impl Outbox {
         if bytes <= SMALL_BYTES {
             return Reservation { outbox: self, bytes: 0 };
         }
-        let fits = |state: &State| state.bulk_bytes + state.reserved_bytes <= BULK_BYTES;
+        let fits = |state: &State| state.reply_bytes() + state.reserved_bytes <= BULK_BYTES;
         let mut state = lock(&self.state);
         loop {
             let made_before = state.reservations_made;
             state = wait_until(&self.drained, state, Some(RESERVATION_PATIENCE), fits);
-            if fits(&state) || (state.bulk_bytes == 0 && state.reservations_made == made_before) {
+            if fits(&state) || (state.reply_bytes() == 0 && state.reservations_made == made_before) {
                 break;
             }
         }
@@ -125,32 +175,42 @@ impl Outbox {
 
     /// Takes no more frames.
     pub fn close(&self) {
-        lock(&self.state).closed = true;
-        self.filled.notify_one();
+        self.change(|state| {
+            state.stop_pacing();
+            state.closed = true;
+        });
     }
 
     /// Writes frames until the outbox is closed and empty.
     pub fn write_to(&self, mut output: impl Write) -> io::Result<()> {
         loop {
-            let (batch, bulk_bytes) = self.next_batch();
-            if batch.is_empty() {
-                return Ok(());
-            }
+            let Some((batch, bulk_bytes)) = self.next_batch() else { return Ok(()) };
             write_batch(&mut output, &batch)?;
             let mut state = lock(&self.state);
             state.bulk_bytes -= bulk_bytes;
-            let on_room = if state.bulk_bytes <= BULK_BYTES { std::mem::take(&mut state.on_room) } else { Vec::new() };
+            let mut woken = state.paced.as_mut().map(Sender::take_woken).unwrap_or_default();
+            if state.bulk_bytes <= BULK_BYTES {
+                woken.append(&mut state.on_room);
+            }
             drop(state);
-            if bulk_bytes > 0 {
+            if batch.iter().any(|frame| frame.cost() > SMALL_BYTES) || bulk_bytes > 0 {
                 self.drained.notify_all();
             }
-            batch.into_iter().filter_map(|frame| frame.on_written).chain(on_room).for_each(|callback| callback());
+            batch.into_iter().filter_map(|frame| frame.on_written).chain(woken).for_each(|callback| callback());
         }
     }
 
-    fn next_batch(&self) -> (Vec<Outgoing>, usize) {
-        let has_work = |state: &State| state.closed || !state.control.is_empty() || !state.bulk.is_empty();
-        let mut state = wait_until(&self.filled, lock(&self.state), None, has_work);
+    /// The frames for one write, and how much of that is counted as bulk. `None` once there will be no more.
+    fn next_batch(&self) -> Option<(Vec<Outgoing>, usize)> {
+        let has_frames = |state: &State| {
+            !state.control.is_empty()
+                || !state.bulk.is_empty()
+                || state.paced.as_ref().is_some_and(|sender| sender.has_work(now()))
+        };
+        let mut state = wait_until(&self.filled, lock(&self.state), None, |state| state.closed || has_frames(state));
+        if !has_frames(&state) {
+            return None;
+        }
         let count = state.control.len().min(BATCH_FRAMES);
         let mut batch: Vec<_> = state.control.drain(..count).collect();
         let mut bulk_bytes = 0;
@@ -161,13 +221,29 @@ impl Outbox {
             bulk_bytes += frame.cost();
             batch.push(frame);
         }
-        (batch, bulk_bytes)
+        let mut paced_bytes = 0;
+        while batch.len() < BATCH_FRAMES
+            && paced_bytes < SMALL_BYTES
+            && let Some(frame) = state.paced.as_mut().and_then(|sender| sender.poll_frame(now()))
+        {
+            paced_bytes += frame.cost();
+            batch.push(frame);
+        }
+        Some((batch, bulk_bytes))
     }
 }
 
+/// The clock of marks and receipts.
+fn now() -> Millis {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_secs_f64() * 1000.0
+}
+
 fn write_batch(output: &mut impl Write, batch: &[Outgoing]) -> io::Result<()> {
-    let parts = batch.iter().flat_map(|frame| [&frame.head, &frame.payload]).filter(|part| !part.is_empty());
-    let mut slices: Vec<_> = parts.map(|part| IoSlice::new(part)).collect();
+    let heads: Vec<_> = batch.iter().map(Outgoing::head).collect();
+    let parts =
+        batch.iter().zip(&heads).flat_map(|(frame, head)| [head, frame.payload()]).filter(|part| !part.is_empty());
+    let mut slices: Vec<_> = parts.map(IoSlice::new).collect();
     let mut rest = &mut slices[..];
     while !rest.is_empty() {
         match output.write_vectored(rest) {

@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use pi_env_flow::Joiner;
 use pi_env_protocol::event::Event;
 use pi_env_protocol::{FrameType, RequestId, WireError, code};
 use serde::Serialize;
@@ -23,6 +24,8 @@ pub struct Session {
     pub pool: Arc<Pool>,
     pub handles: Handles,
     pub order: Order,
+    /// The parts of requests that are not complete yet.
+    pub parts: Mutex<HashMap<RequestId, Joiner>>,
     live: Mutex<HashMap<RequestId, Live>>,
 }
 
@@ -56,6 +59,7 @@ impl Session {
             pool: Arc::default(),
             handles: Handles::default(),
             order: Order::default(),
+            parts: Mutex::default(),
             live: Mutex::default(),
         }
     }
@@ -95,11 +99,20 @@ pub struct Responder {
     queue: Queue,
     is_live: bool,
     answered: bool,
+    /// The result may name a handle, which the relay has to be able to read.
+    pub gives_handle: bool,
 }
 
 impl Responder {
     pub fn new(session: &Arc<Session>, id: RequestId) -> Self {
-        Self { session: session.clone(), id, queue: Queue::Control, is_live: false, answered: false }
+        Self {
+            session: session.clone(),
+            id,
+            queue: Queue::Control,
+            is_live: false,
+            answered: false,
+            gives_handle: false,
+        }
     }
 
     pub fn id(&self) -> RequestId {
@@ -126,8 +139,10 @@ impl Responder {
 
     /// Sends an event ahead of the reply. It must fit a frame.
     pub fn event(&self, queue: Queue, event: &Event, payload: Vec<u8>, on_written: Option<Callback>) {
-        let frame = Outgoing::new(FrameType::Event, self.id, &to_json(event), payload).expect("an event fits a frame");
-        self.session.outbox.send(queue, frame.on_written(on_written));
+        let mut frame =
+            Outgoing::new(FrameType::Event, self.id, to_json(event), payload).expect("an event fits a frame");
+        frame.on_written = on_written;
+        self.session.outbox.send(queue, frame);
     }
 
     pub fn finish(mut self, outcome: Outcome<impl Into<Reply>>) {
@@ -143,14 +158,17 @@ impl Responder {
 
     fn send_result(&mut self, Reply { json, payload }: Reply) {
         let queue = if json.len() + payload.len() > SMALL_BYTES { Queue::Bulk } else { self.queue };
-        match Outgoing::new(FrameType::Result, self.id, &json, payload) {
-            Ok(frame) => self.send(queue, frame),
+        match Outgoing::new(FrameType::Result, self.id, json, payload) {
+            Ok(mut frame) => {
+                frame.keeps_json_whole = self.gives_handle;
+                self.send(queue, frame);
+            }
             Err(_) => self.send_error(WireError::new(code::UNKNOWN, "the reply is larger than a frame of 16 MiB")),
         }
     }
 
     fn send_error(&mut self, error: WireError) {
-        match Outgoing::new(FrameType::Error, self.id, &to_json(&error), Vec::new()) {
+        match Outgoing::new(FrameType::Error, self.id, to_json(&error), Vec::new()) {
             Ok(frame) => self.send(self.queue, frame),
             // Only a path can be that long, and the client knows which one it sent.
             Err(_) => self.send_error(WireError::new(&error.code, failure::quoted(&error.message))),

@@ -73,6 +73,8 @@ const CATALOG = {
   bubblewrap: { programs: ["bwrap"], apt: "bubblewrap", conda: "bubblewrap" },
   curl: { apt: "curl" },
   git: { apt: "git" },
+  ip: { apt: "iproute2" },
+  nft: { apt: "nftables" },
   openssl: { apt: "openssl" },
   ps: { apt: "procps" },
   python3: { apt: "python3" },

@@ -41,11 +41,12 @@ async function floodRatio(daemon, options) {
 }
 
 /** The delay and the processor time of one change in a watched tree of 50 files to a folder. */
-async function costOfChange(daemon, folders) {
+async function costOfChange(daemon, folders, isLinked) {
   for (let folder = 0; folder < folders; folder++) {
     fs.mkdirSync(`${daemon.dir}/${folder}`);
     for (let file = 0; file < 50; file++) fs.writeFileSync(`${daemon.dir}/${folder}/${file}`, "");
   }
+  if (isLinked) fs.linkSync(`${daemon.dir}/0/7`, `${daemon.dir}/link`);
   const { events } = daemon.start({ op: "watch", targets: [{ path: daemon.dir, recursive: true }] });
   await waitFor(() => events.length > 0);
   const tasks = `/proc/${daemon.child.pid}/task`;
@@ -94,8 +95,13 @@ export default async function (report) {
     atMost("peak resident with 300 reads of 1 MiB and `yes` unread", daemon.status("VmHWM") / 1024, "MiB", 32);
   });
 
-  const small = await withDaemon((daemon) => costOfChange(daemon, 1));
-  const large = await withDaemon((daemon) => costOfChange(daemon, 1000));
-  atMost("delay of one change in 50,000 watched entries", large.delay / small.delay, "× in 50", 2);
-  atMost("processor time of that change", large.cost / small.cost, "× in 50", 2);
+  for (const [change, isLinked] of [
+    ["one change", false],
+    ["a change to a hard-linked file", true],
+  ]) {
+    const small = await withDaemon((daemon) => costOfChange(daemon, 1, isLinked));
+    const large = await withDaemon((daemon) => costOfChange(daemon, 1000, isLinked));
+    atMost(`delay of ${change} in 50,000 watched entries`, large.delay / small.delay, "× in 50", 2);
+    atMost("processor time of that change", large.cost / small.cost, "× in 50", 2);
+  }
 }

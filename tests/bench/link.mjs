@@ -1,39 +1,25 @@
-// The whole chain behind a link with a delay and a rate, from Node and from Chromium.
+// The whole chain behind a link with a delay and a rate, from Node and Chromium, and its round trips from workerd.
 // PI_ENV_BENCH="node bulk listing" runs only those runtimes and rows.
-import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT, startChain, startSite } from "../support/index.mjs";
+import { startChain, startSite } from "../support/index.mjs";
 import { inChromium } from "./link/chromium.mjs";
 import * as inNode from "./link/client.mjs";
+import { chosen, makeFolder, ownSource, pisJavaScript } from "./link/fixtures.mjs";
 import { startLink } from "./link/proxy.mjs";
 import { MIB, ROWS } from "./link/rows.mjs";
 import { sshCat } from "./link/ssh-cat.mjs";
-
-function chosen(table) {
-  const named = Object.entries(table).filter(([name]) => process.env.PI_ENV_BENCH?.split(" ").includes(name));
-  return named.length > 0 ? named : Object.entries(table);
-}
-
-function firstMegabyte(listing) {
-  const files = execFileSync("sh", ["-c", listing], { cwd: ROOT, encoding: "utf8" }).trim().split("\n").sort();
-  return Buffer.concat(files.map((file) => readFileSync(join(ROOT, file)))).subarray(0, 1_000_000);
-}
+import { inWorkerd } from "./link/workerd.mjs";
 
 function writeFixtures(cwd) {
   for (const size of [1, 2, 8, 32]) writeFileSync(join(cwd, `random${size}`), randomBytes(size * MIB));
   for (let part = 0; part < 10; part++) appendFileSync(join(cwd, "random320"), readFileSync(join(cwd, "random32")));
-  const text = firstMegabyte(
-    "find node_modules/@earendil-works/pi-durable node_modules/@earendil-works/pi-ai -name '*.js'",
-  );
-  writeFileSync(join(cwd, "dense"), firstMegabyte("git ls-files '*.rs' '*.ts' '*.tsx' '*.mjs'"));
+  const text = pisJavaScript();
+  writeFileSync(join(cwd, "dense"), ownSource());
   writeFileSync(join(cwd, "source"), text);
   writeFileSync(join(cwd, "source10"), Buffer.concat(Array(10).fill(text)));
-  for (const count of [10_000, 100_000]) {
-    mkdirSync(join(cwd, `folder${count}`));
-    execFileSync("sh", ["-c", `seq -f 'module-%g.ts' ${count} | xargs touch`], { cwd: join(cwd, `folder${count}`) });
-  }
+  for (const count of [10_000, 100_000]) makeFolder(cwd, count);
 }
 
 export default async function (report) {
@@ -45,7 +31,12 @@ export default async function (report) {
   const local = { url, target: "local", token: await chain.relay.token({ target: "local" }) };
   writeFixtures(cwd);
   const content = readFileSync(join(cwd, "random32"));
-  const runtimes = { node: () => ({ client: inNode, stop() {} }), chromium: () => inChromium(site) };
+  const runtimes = {
+    node: () => ({ client: inNode, stop() {} }),
+    chromium: () => inChromium(site),
+    worker: () => inWorkerd(site, "request"),
+    "durable-object": () => inWorkerd(site, "object"),
+  };
   try {
     for (const [runtime, begin] of chosen(runtimes)) {
       const { client, stop } = await begin();
@@ -68,7 +59,8 @@ export default async function (report) {
         },
       };
       await rig.open(0);
-      for (const [, measure] of chosen(ROWS)) await measure(rig);
+      const rows = ["node", "chromium"].includes(runtime) ? ROWS : { roundTrips: ROWS.roundTrips };
+      for (const [, measure] of chosen(rows)) await measure(rig);
       await client.close();
       await stop();
     }

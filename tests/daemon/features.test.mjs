@@ -14,7 +14,7 @@ const versionOf = ({ size, mtimeSec, mtimeNsec }) => ({
 
 test("PI_ENV_FEATURES limits what is offered and served", async (t) => {
   const features = async (daemon) => (await daemon.result({ op: "hello", protocol: 1 })).features.slice(2);
-  const all = ["prefetch", "credit", "save", "order", "tools", "hangUp", "confine"];
+  const all = ["prefetch", "credit", "save", "order", "pacing", "tools", "hangUp", "confine"];
   assert.deepEqual(await features(startDaemon(t)), all);
   assert.deepEqual(await features(startDaemon(t, { env: { PI_ENV_FEATURES: "save,other" } })), ["save"]);
   const plain = startDaemon(t, { env: { PI_ENV_FEATURES: "" } });

@@ -91,6 +91,9 @@ for (const mode of ["native", "polling"]) {
       fs.linkSync(at("a/f"), at("b/f"));
       const { expect } = await watch(daemon, [{ path: "a" }, { path: "b" }], { mode });
       await expect(["a/f", "b/f"], () => write("a/f", "new"));
+      await expect(["b/later"], () => fs.linkSync(at("a/f"), at("b/later")));
+      await expect(["b/f", "b/moved"], () => fs.renameSync(at("b/f"), at("b/moved")));
+      await expect(["a/f", "b/later", "b/moved"], () => write("a/f", "newer"));
     });
 
     test("a write that keeps size and time is seen", async (t) => {

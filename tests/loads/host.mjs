@@ -7,7 +7,10 @@ import { context, getOrThrow, startChain, tempDir, waitFor, which, withAbortSign
 export const [KIB, MIB] = [1024, 1024 * 1024];
 /** What Pi Durable's bash tool asks for. */
 export const WINDOW = { maxBytes: 50 * KIB, maxLines: 2000, minIntervalMs: 100, bytesPerSecond: 100 * KIB };
-export const DAEMONS = { "our daemon": "prefetch,credit,save,order,hangUp", "a daemon without our features": "" };
+export const DAEMONS = {
+  "our daemon": "prefetch,credit,save,order,hangUp,pacing",
+  "a daemon without our features": "",
+};
 
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 

@@ -46,7 +46,7 @@ class Gate {
 }
 
 describe("prefetched snapshots", () => {
-  const host = useChain({ features: "prefetch,credit,save,order,hangUp" });
+  const host = useChain({ features: "prefetch,credit,save,order,hangUp,pacing" });
 
   async function setUp(t) {
     const gate = new Gate();

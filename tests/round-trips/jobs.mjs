@@ -1,4 +1,4 @@
-// The calls whose round trips count, for the test here and for the benchmark. It runs in Node and in a page.
+// The calls whose round trips count, for the test here and for the benchmark. It runs in Node, in a page and in a worker.
 import { BACKGROUND_CONTEXT as context } from "@earendil-works/chord/context";
 import { getOrThrow } from "@earendil-works/pi-durable/env";
 import { createEditTool, createReadTool, createWriteTool } from "@earendil-works/pi-durable/tools";

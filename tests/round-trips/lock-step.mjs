@@ -3,7 +3,9 @@ import { setImmediate as nextTask } from "node:timers/promises";
 import { inflateRawSync } from "node:zlib";
 
 const ROUND_TRIP_MS = 50;
-const [REQUEST, RESULT, ERROR] = [1, 2, 3];
+const [REQUEST, RESULT, ERROR, MARK, RECEIPT] = [1, 2, 3, 65, 66];
+/** A daemon that falls silent in the middle of a reply, after a mark, has filled its window and waits for the receipt. */
+const FULL_WINDOW_SILENCE_MS = 1000;
 
 /** Finds the type and id of each frame in one direction's messages. */
 function frameReader() {
@@ -26,19 +28,27 @@ export function lockStepLink() {
   const events = new EventTarget();
   let [socket, now, onAnswered] = [undefined, 0, () => {}];
 
+  let [owesReceipt, silence] = [false, undefined];
+
   function receive({ data }) {
     const message = Buffer.from(data);
     inbox.push(data);
     if (message.subarray(0, 9).toString() === '{"opened"') awaited.delete("opened");
-    for (const { type, id } of readDown(message)) if (type === RESULT || type === ERROR) awaited.delete(id);
+    for (const { type, id } of readDown(message)) {
+      if ([RESULT, ERROR, RECEIPT].includes(type)) awaited.delete(id);
+      owesReceipt ||= type === MARK;
+    }
+    clearTimeout(silence);
     if (awaited.size === 0) onAnswered();
+    else if (owesReceipt) silence = setTimeout(onAnswered, FULL_WINDOW_SILENCE_MS);
   }
 
-  /** Sends all that waits, and holds the answers until all are there. */
+  /** Sends all that waits, and holds the answers until all are there that can come without a receipt. */
   async function roundTrip() {
+    owesReceipt = false;
     for (const message of outbox.splice(0)) {
       if (message.subarray(0, 7).toString() === '{"open"') awaited.add("opened");
-      for (const { type, id } of readUp(message)) if (type === REQUEST) awaited.add(id);
+      for (const { type, id } of readUp(message)) if (type === REQUEST || type === MARK) awaited.add(id);
       socket.send(message);
     }
     if (awaited.size > 0) await new Promise((resolve) => (onAnswered = resolve));

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { context, startChain } from "../support/index.mjs";
+import { context, startChain, startWorker } from "../support/index.mjs";
 import { JOBS, prepare } from "./jobs.mjs";
 import { lockStepLink } from "./lock-step.mjs";
 
@@ -19,7 +20,7 @@ async function countingEnv(t, chain) {
 describe("with the daemon's features", () => {
   let chain;
   before(async () => {
-    chain = await startChain({ features: "prefetch,credit,save,order,hangUp" });
+    chain = await startChain({ features: "prefetch,credit,save,order,hangUp,pacing" });
     await prepare(chain.env);
   });
   after(() => chain.stop());
@@ -42,6 +43,26 @@ describe("with the daemon's features", () => {
       assert.ok(trips >= 1 && trips <= target, `it took ${trips}`);
     });
   }
+
+  test("workerd takes as many as Node", async (t) => {
+    const worker = await startWorker(join(import.meta.dirname, "worker.mjs"), {
+      compatibilityFlags: ["nodejs_compat"],
+      durableObjects: { COUNTERS: "Counter" },
+    });
+    t.after(() => worker.stop());
+    const { url, token, target, cwd } = chain;
+    for (const path of ["/request", "/object"]) {
+      const response = await worker.fetch(path, { method: "POST", body: JSON.stringify({ url, token, target, cwd }) });
+      assert.ok(response.ok, await response.clone().text());
+      const counts = await response.json();
+      t.diagnostic(`${path}: ${counts.map(({ trips }) => trips)} round trips`);
+      for (const [index, { name, target: most, expected }] of JOBS.entries()) {
+        const { firstTrips, trips, value } = counts[index];
+        assert.deepEqual({ firstTrips, value }, { firstTrips: 2, value: expected });
+        assert.ok(trips >= 1 && trips <= most, `${name} took ${trips} in ${path}`);
+      }
+    }
+  });
 
   test("a read straight after a long write is still answered from its prefetch", async (t) => {
     const { env, count } = await countingEnv(t, chain);

@@ -13,7 +13,6 @@ use pi_env_protocol::reply::{FileKind, Info};
 use pi_env_protocol::request::Request;
 use pi_env_protocol::{Footprint, Frame, RequestId, feature};
 
-use crate::schedule::Load;
 use crate::state::State;
 use crate::table::Table;
 use crate::{Call, CallId, Outcome, json};
@@ -188,7 +187,7 @@ impl State {
             return;
         };
         let Some(path) = footprint.paths.first().filter(|_| !footprint.moves_names).cloned() else { return };
-        if let Some(id) = self.tell(&Request::Lstat { path }, Load::Untimed)
+        if let Some(id) = self.tell(&Request::Lstat { path })
             && let Some(change) = self.session.changes.by_call.get(call.0)
         {
             change.target = Target::Asked(id);

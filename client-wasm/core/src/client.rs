@@ -116,8 +116,8 @@ impl Client {
         self.input(now, |state| state.link.handle_wake(now));
     }
 
-    /// The answer to [`Effect::AwaitNextTask`].
-    pub fn handle_next_task(&self) {
+    /// The answer to [`Effect::AwaitTaskEnd`].
+    pub fn handle_task_end(&self) {
         self.shared.state.borrow_mut().session.snapshots.clear();
     }
 

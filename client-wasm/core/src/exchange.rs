@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 
 use crate::call::Shared;
 use crate::requests::{Inbox, Pending, Role, Undo};
-use crate::schedule::Load;
 use crate::state::State;
 use crate::{Call, CallId, Failure, Outcome, json};
 
@@ -32,13 +31,22 @@ pub struct Exchange {
 
 impl Call {
     /// Sends at once, so it must directly follow [`Call::ready`] or a turn in a pipeline.
-    pub(crate) fn send(&self, request: &Request, payload: &[u8], load: Load) -> Outcome<Exchange> {
-        let inbox = Rc::<RefCell<Inbox>>::default();
-        let (id, size) = self.state().send(request, payload, load, Some(inbox.clone()))?;
+    pub(crate) fn send(&self, request: &Request, payload: &[u8]) -> Outcome<Exchange> {
+        self.send_as(None, request, payload)
+    }
+
+    pub(crate) fn count_sent(&self, bytes: usize) {
         self.cost.update(|mut cost| {
-            cost.bytes_sent += size as u64;
+            cost.bytes_sent += bytes as u64;
             cost
         });
+    }
+
+    /// Like [`Call::send`], under the id of its parts if it has any.
+    pub(crate) fn send_as(&self, id: Option<RequestId>, request: &Request, payload: &[u8]) -> Outcome<Exchange> {
+        let inbox = Rc::<RefCell<Inbox>>::default();
+        let (id, size) = self.state().send(id, request, payload, Some(inbox.clone()))?;
+        self.count_sent(size);
         let Meaning { role, undo, .. } = request.meaning();
         if role == Role::Mutation {
             self.state().note_change_sent(self.id, id);
@@ -51,10 +59,7 @@ impl Call {
         let (role, undo, inbox) = (Role::Program, Undo::Cancel, Rc::<RefCell<Inbox>>::default());
         let pending = &mut self.state().session.requests.pending;
         pending.get(id.0).is_none().then(|| {
-            pending.insert(
-                id.0,
-                Pending { role, undo, inbox: Some(inbox.clone()), departure: None, change: None, env: None },
-            );
+            pending.insert(id.0, Pending::new(role, undo, Some(inbox.clone())));
             self.exchange(id, role, undo, inbox)
         })
     }
@@ -66,7 +71,7 @@ impl Call {
     }
 
     /// One request without a payload, and its result.
-    pub(crate) async fn request(&self, request: Request, load: Load) -> Outcome<Frame> {
+    pub(crate) async fn request(&self, request: Request) -> Outcome<Frame> {
         let role = request.meaning().role;
         self.check_abort()?;
         self.ready(role).await?;
@@ -74,7 +79,7 @@ impl Call {
         if role == Role::Mutation {
             self.set_patience(MUTATION_PATIENCE_MS);
         }
-        let exchange = self.send(&request, &[], load)?;
+        let exchange = self.send(&request, &[])?;
         if role == Role::Mutation {
             self.finish_sending();
         }
@@ -144,6 +149,10 @@ impl Drop for Exchange {
             (None, Some(unread)) if self.undo == Undo::CloseHandle => state.close_unclaimed(unread, self.change),
             _ => {}
         }
+        let has_output = |pending: &Pending| pending.role == Role::Read || pending.undo == Undo::Cancel;
+        if state.session.scheduler.is_paced && state.session.requests.pending.peek(self.id.0).is_some_and(has_output) {
+            state.link.write(Frame::discard(self.id));
+        }
     }
 }
 
@@ -164,7 +173,7 @@ pub struct Lease {
 impl Lease {
     /// Sends a request that frees the handle, for a caller who wants its reply.
     pub fn end(&mut self, call: &Call, request: &Request) -> Outcome<Exchange> {
-        let exchange = call.send(request, &[], Load::Untimed)?;
+        let exchange = call.send(request, &[])?;
         self.is_open = false;
         // A `close` changes nothing by itself, but for a written file it is the end of the change.
         if let Some(writer) = self.change.filter(|_| exchange.change.is_none()) {

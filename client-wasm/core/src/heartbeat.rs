@@ -8,7 +8,6 @@ use pi_env_link::Millis;
 use pi_env_protocol::request::Request;
 use pi_env_protocol::{PROTOCOL_VERSION, RequestId};
 
-use crate::schedule::Load;
 use crate::state::State;
 
 const INTERVAL_MS: Millis = 1_000.0;
@@ -31,7 +30,7 @@ impl State {
 
     pub fn send_due_heartbeat(&mut self) {
         if self.heartbeat_deadline().is_some_and(|due_at| due_at <= self.now) {
-            self.session.heartbeat.in_flight = self.tell(&Request::Hello { protocol: PROTOCOL_VERSION }, Load::Untimed);
+            self.session.heartbeat.in_flight = self.tell(&Request::Hello { protocol: PROTOCOL_VERSION });
         }
     }
 

@@ -16,6 +16,7 @@ mod json;
 mod link;
 pub mod ops;
 pub mod path;
+mod pieces;
 mod pipeline;
 mod requests;
 mod schedule;

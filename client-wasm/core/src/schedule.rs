@@ -1,32 +1,24 @@
-//! How much bulk data may be on its way, so that the link is full and a small call still waits little.
+//! The client's side of flow control: a [`Lane`] for each direction, and the marks that keep their windows current.
 //!
-//! Each direction is a [`Lane`] with a budget in compressed bytes. A reply that took longer than an idle round trip
-//! shows the queue that it stood in. The budget moves so that this queue stays at three quarters of a round trip.
+//! With the daemon's feature `pacing`, each end paces what it sends, and the client only limits how far its downloads
+//! ask ahead. Without it the client paces both directions. A `hello` then stands in for a mark, and so does each piece
+//! of a download; their replies are the receipts.
 
-use std::collections::VecDeque;
-
-use pi_env_link::{Millis, Stream, Traffic};
-use pi_env_protocol::RequestId;
+use pi_env_flow::{FIRST_WINDOW, MAX_WINDOW_BYTES, Size, Turns, Window};
+use pi_env_link::{Millis, Traffic};
+use pi_env_protocol::request::{PaceMode, Request};
+use pi_env_protocol::{Frame, FrameType, PROTOCOL_VERSION, RequestId};
 
 use crate::CallId;
+use crate::state::State;
 
-const FIRST_BUDGET: f64 = 128.0 * 1024.0;
-const SMALLEST_BUDGET: f64 = 8.0 * 1024.0;
-/// Before compression too, since this much may be held in memory.
-pub const MOST_IN_FLIGHT_BYTES: usize = 8 * 1024 * 1024;
-const LARGEST_PIECE_BYTES: usize = 512 * 1024;
-const PIECES_PER_BUDGET: f64 = 4.0;
-/// Less than this never waits for a turn.
-pub const SMALL_BYTES: usize = 8 * 1024;
-
-const QUEUE_ROUND_TRIPS: f64 = 0.75;
-/// On a near link the programs on the way, and not the wire, need this much work in hand to stay busy.
-const SHORTEST_QUEUE_MS: Millis = 16.0;
-const FASTEST_GROWTH: f64 = 8.0;
-/// Added to each new budget, so that a lane can win its share of the queue from the other.
-const CLAIM_BYTES: f64 = 4096.0;
-/// The wire keeps order, so a piece that a request this much younger has overtaken is stuck on the host.
-const OVERTAKEN_MS: Millis = 500.0;
+/// How many of the daemon's windows the client asks for ahead. The window can grow by this much in a round trip.
+const WINDOWS_AHEAD: f64 = 8.0;
+const MIN_AHEAD_BYTES: usize = 64 * 1024;
+/// A small call during which no more than this moved has had the link to itself.
+const IDLE_TRAFFIC_BYTES: u64 = 2 * 1024;
+/// The least that one slow call may add to the idle round trip, before the weighting.
+const ROUND_TRIP_SLACK_MS: Millis = 16.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -34,110 +26,37 @@ pub enum Direction {
     Down,
 }
 
-/// What a request means to the scheduler.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Load {
-    /// It may take any time on the host, so its delay says nothing.
-    Untimed,
-    /// The host answers it at once, so on an empty link its delay is the round trip.
-    Timed,
-    /// It lets a program's output flow, and its reply stands behind that.
-    Grant,
-    /// It may block, as on a FIFO, but then brings little.
-    TimedIfLarge,
-    /// It moves this many bytes.
-    Piece(Direction, usize),
-    /// It fetches about this many bytes, which the host takes time to gather.
-    Page(usize),
+/// One direction: its window, and the calls that wait for room in it.
+#[derive(Default)]
+pub struct Lane {
+    pub window: Window,
+    pub turns: Turns<CallId>,
 }
 
-/// The state of the path when a request left.
+/// When a request left that the host answers at once, and how much had moved by then.
 #[derive(Clone, Copy)]
 pub struct Departure {
     at: Millis,
-    load: Load,
-    received_bytes: u64,
-    upward_bytes: f64,
-    /// Of its lane.
-    budget: f64,
-    /// How long before it the oldest piece in its lane had left.
-    spread: Millis,
+    traffic_bytes: u64,
 }
 
-struct Charge {
-    id: RequestId,
-    at: Millis,
-    direction: Direction,
-    bytes: usize,
-    wire_bytes: f64,
-}
-
-pub struct Lane {
-    budget: f64,
-    bytes: usize,
-    wire_bytes: f64,
-    /// Recent wire bytes per stream byte.
-    ratio: f64,
-    seen: Traffic,
-    /// Transfers that want a turn, which each gets in order.
-    pub waiting: VecDeque<CallId>,
-}
-
-impl Lane {
-    fn new() -> Self {
-        let (seen, waiting) = Default::default();
-        Self { budget: FIRST_BUDGET, bytes: 0, wire_bytes: 0.0, ratio: 1.0, seen, waiting }
-    }
-
-    pub fn has_room(&self) -> bool {
-        self.wire_bytes + self.budget / PIECES_PER_BUDGET / 2.0 < self.budget && self.bytes < MOST_IN_FLIGHT_BYTES
-    }
-
-    pub fn piece_bytes(&self) -> usize {
-        (self.window_bytes() / PIECES_PER_BUDGET as usize).min(LARGEST_PIECE_BYTES)
-    }
-
-    /// For the start of a transfer, which may not compress at all and which nothing can follow for a round trip.
-    pub fn first_piece_bytes(&self) -> usize {
-        let is_alone = self.bytes == 0 && self.waiting.is_empty();
-        ((if is_alone { self.budget } else { self.budget / PIECES_PER_BUDGET }) as usize).min(2 * LARGEST_PIECE_BYTES)
-    }
-
-    /// The budget before compression.
-    pub fn window_bytes(&self) -> usize {
-        ((self.budget / self.ratio) as usize).min(MOST_IN_FLIGHT_BYTES)
-    }
-
-    fn observe(&mut self, traffic: Traffic) {
-        let stream = traffic.stream_bytes.saturating_sub(self.seen.stream_bytes) as f64;
-        let wire = traffic.wire_bytes.saturating_sub(self.seen.wire_bytes) as f64;
-        self.seen = traffic;
-        if stream >= 2048.0 {
-            self.ratio += ((wire / stream).clamp(0.1, 1.0) - self.ratio) * (stream / 32_768.0).min(1.0);
-        }
-    }
-
-    /// `moved` bytes arrived while a request took `delay`, where it would have taken `idle` on an empty link and
-    /// should take `full`.
-    fn adapt(&mut self, departure: &Departure, moved: f64, delay: Millis, idle: Millis, full: Millis) {
-        // Pieces that left together arrive as fast as the link allows, which shows its rate long before it is full.
-        let spent = delay.min(delay + departure.spread - idle).max(full / FASTEST_GROWTH);
-        let claim = CLAIM_BYTES.min(self.budget / 16.0);
-        // What others moved is not this budget's doing.
-        let fitting = moved.min(departure.budget * 1.25) * full / spent + claim;
-        let budget = if delay > full {
-            fitting.max(self.budget / 2.0).min(self.budget + claim)
-        } else {
-            fitting.max(self.budget)
-        };
-        self.budget = budget.max(SMALLEST_BUDGET).min(MOST_IN_FLIGHT_BYTES as f64);
-    }
-}
-
+/// The flow control of one session.
 pub struct Scheduler {
+    /// Whether the daemon paces what it sends, and takes parts and marks.
+    pub is_paced: bool,
     up: Lane,
+    /// In use only if the daemon does not pace.
     down: Lane,
-    charges: VecDeque<Charge>,
+    /// The plain limit of the daemon's window, from its latest mark.
+    daemon_window_bytes: f64,
+    /// How many downloads are asking for pieces, and how many uploads are sending parts.
+    pub downloads: usize,
+    pub uploads_in_parts: usize,
+    /// The share of its size to which recent downloaded data was deflated.
+    pub download_ratio: f64,
+    received: Traffic,
+    /// The wire bytes of both directions so far.
+    traffic_bytes: u64,
     /// To the daemon and back, with nothing in the way.
     pub idle_round_trip: Option<Millis>,
     /// Requests from before the last pause have waited through it.
@@ -146,8 +65,19 @@ pub struct Scheduler {
 
 impl Default for Scheduler {
     fn default() -> Self {
-        let resumed_at = Millis::NEG_INFINITY;
-        Self { up: Lane::new(), down: Lane::new(), charges: VecDeque::new(), idle_round_trip: None, resumed_at }
+        Self {
+            is_paced: false,
+            up: Lane::default(),
+            down: Lane::default(),
+            daemon_window_bytes: FIRST_WINDOW.plain,
+            downloads: 0,
+            uploads_in_parts: 0,
+            download_ratio: 1.0,
+            received: Traffic::default(),
+            traffic_bytes: 0,
+            idle_round_trip: None,
+            resumed_at: Millis::NEG_INFINITY,
+        }
     }
 }
 
@@ -159,88 +89,121 @@ impl Scheduler {
         }
     }
 
-    /// The transfers whose turn it is.
-    pub fn due(&self) -> impl Iterator<Item = CallId> {
+    /// The calls whose turn it is.
+    pub fn due(&self, now: Millis) -> impl Iterator<Item = CallId> {
         [&self.up, &self.down]
             .into_iter()
-            .filter(|lane| lane.has_room())
-            .filter_map(|lane| lane.waiting.front().copied())
+            .filter(move |lane| lane.window.has_room(now))
+            .filter_map(|lane| lane.turns.head())
     }
 
-    /// False for an unanswered piece once that is known to be stuck on the host.
-    pub fn is_on_its_way(&self, id: RequestId) -> bool {
-        self.charges.iter().any(|charge| charge.id == id)
-    }
-
-    pub fn observe(&mut self, stream: &Stream) {
-        self.up.observe(stream.traffic_out());
-        self.down.observe(stream.traffic_in());
-    }
-
-    /// The new socket may be on a far slower network.
-    pub fn resumed(&mut self, now: Millis) {
-        self.resumed_at = now;
-        for lane in [&mut self.up, &mut self.down] {
-            lane.budget = lane.budget.min(2.0 * FIRST_BUDGET);
+    /// How many plain bytes the client may ask of the host, in pieces or as credit, ahead of what it has received.
+    pub fn ahead_bytes(&self) -> usize {
+        match self.is_paced {
+            true => ((WINDOWS_AHEAD * self.daemon_window_bytes) as usize).clamp(MIN_AHEAD_BYTES, MAX_WINDOW_BYTES),
+            false => self.down.window.window_bytes(self.download_ratio),
         }
     }
 
-    pub fn depart(&mut self, now: Millis, id: RequestId, load: Load) -> Departure {
-        let charged = match load {
-            Load::Piece(direction, bytes) => Some((direction, bytes)),
-            Load::Page(bytes) => Some((Direction::Down, bytes)),
-            _ => None,
-        };
-        if let Some((direction, bytes)) = charged {
-            let lane = self.lane(direction);
-            let wire_bytes = (bytes as f64 * lane.ratio).ceil();
-            lane.bytes += bytes;
-            lane.wire_bytes += wire_bytes;
-            self.charges.push_back(Charge { id, at: now, direction, bytes, wire_bytes });
-        }
-        let direction = charged.map_or(Direction::Down, |(direction, _)| direction);
-        let oldest = self.charges.iter().find(|charge| charge.direction == direction).map_or(now, |charge| charge.at);
-        let spread = if load == Load::Grant { Millis::INFINITY } else { now - oldest };
-        let (received_bytes, upward_bytes) = (self.down.seen.wire_bytes, self.up.wire_bytes);
-        Departure { at: now, load, received_bytes, upward_bytes, budget: self.lane(direction).budget, spread }
-    }
-
-    pub fn arrive(&mut self, now: Millis, id: RequestId, departure: Departure, reply_bytes: usize) {
-        while let Some(at) = self.charges.iter().position(|held| held.id == id || held.at < departure.at - OVERTAKEN_MS)
-            && let Some(charge) = self.charges.remove(at)
-        {
-            let lane = self.lane(charge.direction);
-            lane.bytes -= charge.bytes;
-            lane.wire_bytes -= charge.wire_bytes;
-        }
-        let is_timed = match departure.load {
-            Load::Untimed | Load::Page(_) => false,
-            Load::TimedIfLarge => reply_bytes >= SMALL_BYTES,
-            Load::Timed | Load::Grant | Load::Piece(..) => true,
-        };
-        if is_timed && departure.at >= self.resumed_at {
-            self.learn(now - departure.at, departure);
+    /// Takes the link's totals so far.
+    pub fn observe(&mut self, sent: Traffic, received: Traffic) {
+        let plain = received.stream_bytes.saturating_sub(self.received.stream_bytes) as f64;
+        let deflated = received.wire_bytes.saturating_sub(self.received.wire_bytes) as f64;
+        (self.received, self.traffic_bytes) = (received, sent.wire_bytes + received.wire_bytes);
+        if plain >= 1024.0 {
+            // A larger message says more.
+            let weight = (plain / 8192.0).min(1.0);
+            self.download_ratio += ((deflated / plain).min(1.0) - self.download_ratio) * weight;
         }
     }
 
-    fn learn(&mut self, delay: Millis, departure: Departure) {
-        let downward_bytes = (self.down.seen.wire_bytes - departure.received_bytes) as f64;
-        let was_idle = downward_bytes + departure.upward_bytes <= SMALLEST_BUDGET * 1.25;
-        let idle = match self.idle_round_trip {
+    pub fn depart(&self, now: Millis) -> Departure {
+        Departure { at: now, traffic_bytes: self.traffic_bytes }
+    }
+
+    /// Takes the end of any request, with its departure if the host answers it at once.
+    pub fn handle_reply(&mut self, now: Millis, id: RequestId, departure: Option<Departure>) {
+        if !self.is_paced {
+            self.up.window.handle_receipt(now, id.0, now);
+            self.down.window.handle_receipt(now, id.0, now);
+        }
+        let Some(departure) = departure.filter(|departure| departure.at >= self.resumed_at) else { return };
+        let delay = now - departure.at;
+        let was_idle = self.traffic_bytes - departure.traffic_bytes <= IDLE_TRAFFIC_BYTES;
+        self.idle_round_trip = Some(match self.idle_round_trip {
             None => delay,
             Some(idle) if delay < idle => (idle + delay) / 2.0,
             // One slow call on the host must not pass for a longer route.
-            Some(idle) if was_idle => idle + (delay - idle).min(idle + SHORTEST_QUEUE_MS) / 8.0,
+            Some(idle) if was_idle => idle + (delay - idle).min(idle + ROUND_TRIP_SLACK_MS) / 8.0,
             Some(idle) => idle,
-        };
-        self.idle_round_trip = Some(idle);
-        // With both directions busy a request stands in two queues, and each needs some length to keep its wire full.
-        let queues = if self.up.bytes > 0 && self.down.bytes > 0 { 1.5 } else { 1.0 };
-        let full = idle + queues * SHORTEST_QUEUE_MS.max(idle * QUEUE_ROUND_TRIPS);
-        match departure.load {
-            Load::Piece(Direction::Up, _) => self.up.adapt(&departure, departure.upward_bytes, delay, idle, full),
-            Load::Timed => {}
-            _ => self.down.adapt(&departure, downward_bytes, delay, idle, full),
-        }
+        });
     }
 }
+
+impl State {
+    /// Begins the flow control of a session. The request also times the first round trip.
+    pub fn start_pacing(&mut self, is_paced: bool) {
+        self.session.scheduler.is_paced = is_paced;
+        self.tell(&if is_paced { Request::Pace { mode: PaceMode::On } } else { HELLO });
+    }
+
+    /// The new socket may be on a far slower network, so both ends measure the path afresh.
+    pub fn restart_pacing(&mut self) {
+        let scheduler = &mut self.session.scheduler;
+        scheduler.resumed_at = self.now;
+        scheduler.up.window.restart();
+        scheduler.down.window.restart();
+        if scheduler.is_paced {
+            self.start_pacing(true);
+        }
+    }
+
+    /// Takes a mark or a receipt from the daemon.
+    pub fn handle_pacing_frame(&mut self, frame: &Frame) {
+        let scheduler = &mut self.session.scheduler;
+        if frame.kind() == Some(FrameType::Receipt) {
+            scheduler.up.window.handle_receipt(self.now, frame.id().0, frame.number(0));
+        } else if scheduler.is_paced {
+            scheduler.daemon_window_bytes = frame.number(0);
+            scheduler.up.window.handle_peer_mark(self.now, frame);
+            self.link.write(frame.receipt(self.now));
+        }
+    }
+
+    /// Call it just before a piece is sent or asked for.
+    pub fn begin_piece(&mut self, direction: Direction, size: Size) {
+        if self.session.scheduler.lane(direction).window.wants_leading_mark(self.now, size) {
+            let id = self.send_mark();
+            self.session.scheduler.lane(direction).window.add_leading_mark(self.now, id);
+        }
+        self.session.scheduler.lane(direction).window.add(self.now, size);
+    }
+
+    /// Call it just after a piece of an upload is sent.
+    pub fn end_upload_piece(&mut self) {
+        if self.session.scheduler.up.window.wants_mark() {
+            let id = self.send_mark();
+            self.session.scheduler.up.window.add_mark(self.now, id, true);
+        }
+    }
+
+    /// Frees the room that pieces hold which are stuck on the host, as on a dead mount: the reply overtakes only those.
+    pub fn probe_downloads(&mut self) {
+        let id = self.send_mark();
+        self.session.scheduler.down.window.add_mark(self.now, id, false);
+    }
+
+    fn send_mark(&mut self) -> u32 {
+        let id = if self.session.scheduler.is_paced {
+            let id = self.take_id();
+            self.link.write(self.session.scheduler.up.window.mark_frame(id.0));
+            id
+        } else {
+            self.tell(&HELLO).unwrap_or_default()
+        };
+        self.link.end_message();
+        id.0
+    }
+}
+
+const HELLO: Request = Request::Hello { protocol: PROTOCOL_VERSION };

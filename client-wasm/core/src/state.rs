@@ -8,7 +8,7 @@ use pi_env_link::control::{HostKeys, Opened};
 use pi_env_link::{FIRST_RELAY_REQUEST_ID, Millis};
 use pi_env_protocol::reply::{Hello, Written};
 use pi_env_protocol::request::{Handle, Meaning, Request};
-use pi_env_protocol::{Frame, FrameType, MAX_FRAME_BYTES, PROTOCOL_VERSION, RequestId};
+use pi_env_protocol::{Frame, FrameType, MAX_FRAME_BYTES, PROTOCOL_VERSION, RequestId, feature};
 
 use crate::changes::Changes;
 use crate::handover::Handover;
@@ -16,7 +16,7 @@ use crate::heartbeat::Heartbeat;
 use crate::link::{Event, Link};
 use crate::path::Paths;
 use crate::requests::{Inbox, Pending, Requests, Role, Undo};
-use crate::schedule::{Direction, Load, Scheduler};
+use crate::schedule::{Direction, Scheduler};
 use crate::slots::Slots;
 use crate::snapshot::Snapshots;
 use crate::table::Table;
@@ -44,7 +44,8 @@ pub struct Session {
     /// How often `attachTerminal` was sent.
     pub attach_requests: u32,
     next_id: u32,
-    probed_at: Millis,
+    /// When downloads were last probed.
+    pub probed_at: Millis,
 }
 
 pub struct State {
@@ -105,51 +106,48 @@ impl State {
         self.alarms.set(call, time);
     }
 
-    /// Puts a request on the stream. Its frames go to `inbox`.
+    /// An id that this session has not used.
+    pub fn take_id(&mut self) -> RequestId {
+        self.session.next_id += 1;
+        RequestId(self.session.next_id - 1)
+    }
+
+    /// Puts a request on the stream, under a new id unless it is given one. Its frames go to `inbox`.
     pub fn send(
         &mut self,
+        id: Option<RequestId>,
         request: &Request,
         payload: &[u8],
-        load: Load,
         inbox: Option<Rc<RefCell<Inbox>>>,
     ) -> Outcome<(RequestId, usize)> {
-        let Session { requests, scheduler, snapshots, next_id, .. } = &mut self.session;
-        let (id, Meaning { role, undo, .. }) = (RequestId(*next_id), request.meaning());
+        let id = id.unwrap_or_else(|| self.take_id());
+        let Session { requests, scheduler, snapshots, .. } = &mut self.session;
+        let Meaning { role, undo, may_block, .. } = request.meaning();
         let json = json::write(request, MAX_FRAME_BYTES);
         let frame =
             json.and_then(|json| Frame::from_parts(FrameType::Request, id, &json, payload).ok()).ok_or_else(|| {
                 Failure::new(code::TOO_LARGE, "the request is larger than 16 MiB; pass large data in a file")
             })?;
-        *next_id += 1;
         if !matches!(role, Role::Read | Role::Watch) {
             snapshots.note_change();
         }
         let size = frame.as_bytes().len();
         self.link.write(frame);
-        let departure = Some(scheduler.depart(self.now, id, load));
-        requests.pending.insert(id.0, Pending { role, undo, inbox, departure, change: None, env: None });
+        let departure = (!may_block).then(|| scheduler.depart(self.now));
+        requests.pending.insert(id.0, Pending { departure, ..Pending::new(role, undo, inbox) });
         Ok((id, size))
     }
 
     /// Sends a small request whose reply nobody needs.
-    pub fn tell(&mut self, request: &Request, load: Load) -> Option<RequestId> {
-        self.send(request, &[], load, None).ok().map(|(id, _)| id)
+    pub fn tell(&mut self, request: &Request) -> Option<RequestId> {
+        self.send(None, request, &[], None).ok().map(|(id, _)| id)
     }
 
     /// Closing a written file is part of its `change`, since a program cannot be run while it is open for writing.
     pub fn close_handle(&mut self, handle: Handle, change: Option<CallId>) {
-        if let Some((id, call)) = self.tell(&Request::Close { handle }, Load::Untimed).zip(change) {
+        if let Some((id, call)) = self.tell(&Request::Close { handle }).zip(change) {
             self.note_change_sent(call, id);
         }
-    }
-
-    /// Times a round trip to the daemon, unless that was done in the last `interval`. Gives when it may be done again.
-    pub fn probe(&mut self, interval: Millis) -> Millis {
-        if self.now >= self.session.probed_at + interval {
-            self.session.probed_at = self.now;
-            self.tell(&Request::Hello { protocol: PROTOCOL_VERSION }, Load::Timed);
-        }
-        self.session.probed_at + interval
     }
 
     /// Takes in what the link has to tell. Call it after every input.
@@ -166,33 +164,34 @@ impl State {
                 Event::Paused => self.session.snapshots.note_change(),
                 Event::Resumed => {
                     self.stats.reconnects += 1;
-                    self.session.scheduler.resumed(self.now);
+                    self.restart_pacing();
                 }
                 Event::HostKeys(keys) => self.host_keys = Some(keys),
                 Event::Drained => self.drained_generation = Some(self.generation),
                 Event::Ended(failure) => self.end(failure),
             }
         }
-        self.runnable.extend(self.session.scheduler.due().filter(|_| self.link.is_open()));
+        self.runnable.extend(self.session.scheduler.due(self.now).filter(|_| self.link.is_open()));
         self.send_due_heartbeat();
     }
 
     pub fn observe_traffic(&mut self) {
         let stream = self.link.stream();
-        self.session.scheduler.observe(stream);
+        self.session.scheduler.observe(stream.traffic_out(), stream.traffic_in());
         let [sent, received] = [stream.traffic_out().wire_bytes, stream.traffic_in().wire_bytes];
         self.stats.bytes_sent += sent.saturating_sub(self.counted[0]);
         self.stats.bytes_received += received.saturating_sub(self.counted[1]);
         self.counted = [sent, received];
     }
 
-    fn start(&mut self, Opened { hello, first_request_id, .. }: Opened<Hello>) {
+    fn start(&mut self, Opened { hello, first_request_id, pacing, .. }: Opened<Hello>) {
         if hello.protocol != PROTOCOL_VERSION {
             return self.link.abandon(&Failure::bad_reply().message);
         }
+        let is_paced = pacing && hello.has(feature::PACING);
         self.remote = Some(Rc::new(Remote { paths: Paths::new(&hello), hello }));
         self.session.next_id = first_request_id.max(1);
-        self.probe(Millis::NEG_INFINITY);
+        self.start_pacing(is_paced);
     }
 
     fn end(&mut self, failure: Failure) {
@@ -200,7 +199,7 @@ impl State {
         self.ending = failure;
         let mut session = std::mem::take(&mut self.session);
         for direction in [Direction::Up, Direction::Down] {
-            self.runnable.extend(&session.scheduler.lane(direction).waiting);
+            self.runnable.extend(session.scheduler.lane(direction).turns.iter());
         }
         let readers = session
             .requests
@@ -213,18 +212,26 @@ impl State {
     }
 
     fn deliver(&mut self, frame: Frame) {
-        let Some(kind @ (FrameType::Result | FrameType::Error | FrameType::Event)) = frame.kind() else { return };
+        let kind = match frame.kind() {
+            Some(kind @ (FrameType::Result | FrameType::Error | FrameType::Event | FrameType::Part)) => kind,
+            Some(FrameType::Mark | FrameType::Receipt) => return self.handle_pacing_frame(&frame),
+            _ => return,
+        };
         let Session { requests, scheduler, snapshots, .. } = &mut self.session;
         let id = frame.id();
         let Some(pending) = requests.pending.get(id.0) else { return snapshots.note_change() };
+        if kind == FrameType::Part {
+            return pending.parts.push(&frame);
+        }
+        let Some(frame) = pending.join(frame) else { return self.link.abandon(&Failure::bad_reply().message) };
         let (role, undo, inbox, change) = (pending.role, pending.undo, pending.inbox.clone(), pending.change);
         if role != Role::Read {
             snapshots.note_change();
         }
         if kind != FrameType::Event
-            && let Some(Pending { departure: Some(departure), .. }) = requests.finish(id)
+            && let Some(Pending { departure, .. }) = requests.finish(id)
         {
-            scheduler.arrive(self.now, id, departure, frame.as_bytes().len());
+            scheduler.handle_reply(self.now, id, departure);
         }
         if inbox.is_none() && undo == Undo::CloseHandle {
             self.close_unclaimed(&frame, change);

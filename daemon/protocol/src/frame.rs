@@ -35,6 +35,14 @@ pub enum FrameType {
     Cancel = 5,
     /// Shows that the sender lives.
     Ping = 6,
+    /// Feature `pacing`: the start of the JSON and the payload of the next frame with this id.
+    Part = 64,
+    /// Feature `pacing`: asks for a [`FrameType::Receipt`]. Its id is not that of a request.
+    Mark = 65,
+    /// Feature `pacing`: says that the mark with this id has arrived, and when.
+    Receipt = 66,
+    /// Feature `pacing`: the client has no use for the parts that it sent for this id, or for more of its output.
+    Discard = 67,
 }
 
 /// Why bytes are not a frame. A stream cannot go on after one of these.
@@ -80,11 +88,14 @@ impl Frame {
         Self::start(kind, id, json, payload_bytes, 0)
     }
 
+    /// The length field of a frame with this much JSON and payload, or the error that it would be too large.
+    pub fn length(json_bytes: usize, payload_bytes: usize) -> Result<usize, FrameError> {
+        let length = HEADER_BYTES - LENGTH_BYTES + json_bytes + payload_bytes;
+        if length > MAX_FRAME_BYTES { Err(FrameError::Length(length as u64)) } else { Ok(length) }
+    }
+
     fn start(kind: FrameType, id: RequestId, json: &[u8], payload: usize, spare: usize) -> Result<Vec<u8>, FrameError> {
-        let length = HEADER_BYTES - LENGTH_BYTES + json.len() + payload;
-        if length > MAX_FRAME_BYTES {
-            return Err(FrameError::Length(length as u64));
-        }
+        let length = Self::length(json.len(), payload)?;
         let mut bytes = Vec::with_capacity(HEADER_BYTES + json.len() + spare);
         bytes.extend_from_slice(&(length as u32).to_be_bytes());
         bytes.push(kind as u8);
@@ -114,6 +125,35 @@ impl Frame {
         Self::small(FrameType::Cancel, id, br#"{"mode":"withdraw"}"#)
     }
 
+    /// A mark. It also tells how many plain bytes its sender may have in flight, and the least time that its marks
+    /// take, from the sender's clock to the receiver's.
+    pub fn mark(id: u32, window_bytes: f64, idle_delay_ms: f64) -> Self {
+        Self::with_numbers(FrameType::Mark, id, &[window_bytes.to_be_bytes(), idle_delay_ms.to_be_bytes()])
+    }
+
+    /// The receipt for this mark, which arrived at `now`, in milliseconds on the receiver's clock.
+    pub fn receipt(&self, now: f64) -> Self {
+        Self::with_numbers(FrameType::Receipt, self.id().0, &[now.to_be_bytes()])
+    }
+
+    /// See [`FrameType::Discard`].
+    pub fn discard(id: RequestId) -> Self {
+        Self::small(FrameType::Discard, id, b"")
+    }
+
+    /// The number at this place in a mark or a receipt, or NaN if there is none.
+    pub fn number(&self, place: usize) -> f64 {
+        self.payload()
+            .get(8 * place..)
+            .and_then(<[u8]>::first_chunk)
+            .map_or(f64::NAN, |bytes| f64::from_be_bytes(*bytes))
+    }
+
+    fn with_numbers(kind: FrameType, id: u32, numbers: &[[u8; 8]]) -> Self {
+        Self::from_parts(kind, RequestId(id), b"", numbers.as_flattened())
+            .unwrap_or_else(|_| unreachable!("a few bytes fit a frame"))
+    }
+
     fn small(kind: FrameType, id: RequestId, json: &'static [u8]) -> Self {
         Self::from_parts(kind, id, json, &[]).unwrap_or_else(|_| unreachable!("a few bytes fit a frame"))
     }
@@ -130,8 +170,10 @@ impl Frame {
 
     /// The frame's type, or `None` for one that both sides must ignore.
     pub fn kind(&self) -> Option<FrameType> {
-        use FrameType::{Cancel, Error, Event, Ping, Request, Result};
-        [Request, Result, Error, Event, Cancel, Ping].into_iter().find(|kind| *kind as u8 == self.0[4])
+        use FrameType::{Cancel, Discard, Error, Event, Mark, Part, Ping, Receipt, Request, Result};
+        [Request, Result, Error, Event, Cancel, Ping, Part, Mark, Receipt, Discard]
+            .into_iter()
+            .find(|kind| *kind as u8 == self.0[4])
     }
 
     /// The request that the frame belongs to.
@@ -141,10 +183,15 @@ impl Frame {
 
     /// The JSON text; `{}` if the frame has none.
     pub fn json(&self) -> &[u8] {
-        match &self.0[HEADER_BYTES..self.payload_start()] {
+        match self.raw_json() {
             [] => b"{}",
             json => json,
         }
+    }
+
+    /// The JSON section as it is, which in a part is only a piece of JSON text.
+    pub fn raw_json(&self) -> &[u8] {
+        &self.0[HEADER_BYTES..self.payload_start()]
     }
 
     /// Reads the JSON as a result, an error or an event. Requests go through [`crate::request::Request::parse`].

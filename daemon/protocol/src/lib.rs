@@ -57,6 +57,8 @@ pub mod feature {
     pub const CREDIT: &str = "credit";
     /// The `save` and `saveCommit` operations.
     pub const SAVE: &str = "save";
+    /// The `pace` operation, and the frames of flow control.
+    pub const PACING: &str = "pacing";
     /// Changes to one file keep their order, and [`crate::Frame::withdraw`] stops one that has not begun.
     pub const ORDER: &str = "order";
     /// The `hangUp` and `leaveBackground` fields of `pty`.

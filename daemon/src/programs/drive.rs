@@ -8,7 +8,8 @@ use pi_env_protocol::KILLED_EXIT_CODE;
 use pi_env_protocol::event::OutputStream;
 
 use super::control::{Control, Kind, Stop};
-use crate::outbox::{Callback, Outbox};
+use crate::outbox::Callback;
+use crate::session::Responder;
 use crate::sys::{Child, Ending, Interest, Pipes};
 use crate::threads;
 
@@ -42,13 +43,13 @@ pub trait Sink {
 }
 
 /// Runs until the program has ended and its output is in `sink`. Gives the exit code.
-pub fn drive(control: &Control, pipes: Pipes, outbox: &Outbox, timeout: Option<Duration>, sink: &mut impl Sink) -> u32 {
+pub fn drive(control: &Control, pipes: Pipes, to: &Responder, timeout: Option<Duration>, sink: &mut impl Sink) -> u32 {
     let child = control.child().expect("a started program is attached");
     let mut driver = Driver {
         control,
         child,
         pipes,
-        outbox,
+        to,
         awaits_room: Arc::default(),
         buffer: vec![0; READ_BYTES],
         offset: 0,
@@ -77,7 +78,7 @@ struct Driver<'a> {
     control: &'a Control,
     child: Arc<Child>,
     pipes: Pipes,
-    outbox: &'a Outbox,
+    to: &'a Responder,
     awaits_room: Arc<AtomicBool>,
     buffer: Vec<u8>,
     /// How much output the sink has had.
@@ -200,7 +201,7 @@ impl Driver<'_> {
         if let Some((_, offset)) = self.killed {
             return Some((offset + KILLED_BYTES).saturating_sub(self.offset)).filter(|left| *left > 0);
         }
-        let has_room = !sink.needs_room() || self.outbox.has_room(|| self.wake_on_room());
+        let has_room = !sink.needs_room() || self.to.session().outbox.has_room(self.to.id(), || self.wake_on_room());
         has_room.then(|| self.control.credit().saturating_sub(self.spent_credit))
     }
 

@@ -40,7 +40,7 @@ pub fn run(request: Exec, control: &Control, to: &Responder) -> Outcome<Exited> 
         not_before: Some(Instant::now()),
         in_outbox: Arc::default(),
     };
-    let exit_code = drive(control, pipes, &to.session().outbox, timeout, &mut sink);
+    let exit_code = drive(control, pipes, to, timeout, &mut sink);
     sink.flush();
 
     let (spill_path, spill_failure) = sink.spill.map(SpillFile::finish).unwrap_or_default();

@@ -7,6 +7,7 @@ mod control;
 mod drive;
 mod exec;
 mod raw;
+mod starts;
 mod tool;
 
 use std::sync::Arc;
@@ -20,7 +21,6 @@ pub use self::control::{Control, Kind, Stop};
 use crate::failure::{self, Outcome, invalid};
 use crate::session::{Live, Responder, Session};
 use crate::sys::{Launch, Pipes, TerminalSize};
-use crate::threads;
 
 const MAX_TERMINAL_SIDE: u64 = 4096;
 
@@ -47,7 +47,7 @@ fn start(control: Control, to: Responder, run: impl FnOnce(&Control, &Responder)
     let control = Arc::new(control);
     let Some(to) = to.go_live(Live::Program(control.clone())) else { return };
     // If there is no thread, the dropped responder says so.
-    let _ = threads::spawn("program", move || {
+    starts::in_turn(move || {
         let outcome = run(&control, &to);
         control.finish();
         to.finish(outcome);
@@ -81,5 +81,6 @@ fn spawn(launch: &Launch, control: &Control) -> Outcome<Pipes> {
     }
     let (child, pipes) = launch::spawn(launch)?;
     control.attach(child);
+    starts::end_turn();
     Ok(pipes)
 }

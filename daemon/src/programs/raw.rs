@@ -47,7 +47,7 @@ fn serve(pipes: Pipes, control: &Control, to: &Responder) -> Outcome<Exited> {
     let started = Event { pid: Some(control.child()?.pid()), ..Event::new(EventKind::Started) };
     to.event(Queue::Control, &started, Vec::new(), None);
     let mut sink = Raw { to, names_stream: control.kind == Kind::Process };
-    let exit_code = drive(control, pipes, &to.session().outbox, None, &mut sink);
+    let exit_code = drive(control, pipes, to, None, &mut sink);
     if control.stopped() == Some(Stop::Abort) { Err(aborted()) } else { Ok(Exited { exit_code, spill_path: None }) }
 }
 

@@ -13,10 +13,13 @@ use crate::sys::{self, OpenAs, Stat};
 const HASH_BYTES: u64 = 256 * 1024;
 const HASH_SECONDS: f64 = 5.0;
 
+/// A device and an inode.
+pub type Identity = (u64, u64);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
     kind: FileKind,
-    identity: (u64, u64),
+    identity: Identity,
     /// Size and time of the last change, except for directories and ancestors.
     version: (u64, i64, u32),
     hash: Option<u64>,
@@ -43,6 +46,11 @@ impl Entry {
         let hash = (recent || old_hash.is_some()).then(|| content_hash(&path())).flatten();
         new.hash = hash.filter(|_| recent);
         (new, looks_changed || (old_hash.is_some() && old_hash != hash))
+    }
+
+    /// `None` for anything but a regular file.
+    pub fn file_identity(&self) -> Option<Identity> {
+        (self.kind == FileKind::File).then_some(self.identity)
     }
 
     pub fn is_directory(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod entry;
 mod inbox;
+mod links;
 mod tree;
 
 use std::collections::{HashMap, HashSet};
@@ -98,15 +99,19 @@ impl Watcher<'_> {
         let scan = &mut self.scan;
         scan.round += 1;
         scan.directories_before = scan.directories.len() as u64;
-        // A notice tells only the name under which a file was written.
-        let everything = work.everything || work.named.iter().any(|path| sys::has_other_names(path));
         for (index, tree) in self.trees.iter_mut().enumerate() {
-            if everything || work.targets.contains(&index) {
+            if work.everything || work.targets.contains(&index) {
                 tree.update_all(scan)?;
             }
         }
         for (index, path) in &work.entries {
             self.trees[*index].update_entry(path, scan)?;
+        }
+        let linked = work.named.iter().filter(|path| sys::has_other_names(path));
+        let linked: HashSet<_> =
+            linked.filter_map(|path| sys::lstat(path).ok()).map(|file| (file.dev, file.ino)).collect();
+        for file in linked {
+            self.trees.iter_mut().try_for_each(|tree| tree.update_names_of(file, scan))?;
         }
         scan.check_directories(0)?;
         scan.changed.extend(work.named);

@@ -12,7 +12,8 @@ use pi_env_protocol::code;
 use pi_env_protocol::reply::FileKind;
 use pi_env_protocol::request::WatchTarget;
 
-use super::entry::Entry;
+use super::entry::{Entry, Identity};
+use super::links::Links;
 use super::{Scan, is_denied, way_to};
 use crate::failure::{During, Outcome};
 use crate::sys::{self, Notice, Stat, Subscription};
@@ -41,6 +42,8 @@ pub struct Tree {
     /// On the directories that lead to the target, and on a file that it links to.
     anchors: Vec<Subscription>,
     directories: HashMap<Arc<Path>, Directory>,
+    /// Made at the first change to a file with hard links, since most trees never see one.
+    links: Option<Links>,
 }
 
 #[derive(Default)]
@@ -62,6 +65,7 @@ impl Tree {
             own: None,
             anchors: Vec::new(),
             directories: HashMap::new(),
+            links: None,
         }
     }
 
@@ -98,11 +102,29 @@ impl Tree {
         if differs {
             scan.note_change(|| path.into());
         }
+        if let Some(links) = &mut self.links {
+            links.replace(parent.entries.get(name), entry.as_ref(), || path.into());
+        }
         match entry {
             Some(entry) => parent.entries.insert(name.into(), entry),
             None => parent.entries.remove(name),
         };
         self.update_below(path, self.target.recursive && entry.is_some_and(|entry| entry.is_directory()), scan)
+    }
+
+    /// Looks at every name that this tree knows for `file`.
+    pub fn update_names_of(&mut self, file: Identity, scan: &mut Scan) -> Outcome<()> {
+        if self.own.and_then(|own| own.file_identity()) == Some(file) {
+            return self.update_all(scan);
+        }
+        let links = self.links.get_or_insert_with(|| {
+            let mut links = Links::default();
+            for (path, directory) in &self.directories {
+                directory.entries.iter().for_each(|(name, entry)| links.replace(None, Some(entry), || path.join(name)));
+            }
+            links
+        });
+        links.paths_of(file).iter().try_for_each(|path| self.update_entry(path, scan))
     }
 
     fn update_below(&mut self, path: &Path, descend: bool, scan: &mut Scan) -> Outcome<()> {
@@ -137,9 +159,16 @@ impl Tree {
             } else if before.is_some_and(|before| before.is_directory()) {
                 self.forget_below(&path.join(&name), scan);
             }
+            if let Some(links) = &mut self.links {
+                links.replace(before.as_ref(), Some(&entry), || path.join(&name));
+            }
             entries.insert(name, entry);
         }
-        for gone in old.entries.into_keys().map(|name| path.join(name)) {
+        for (name, entry) in old.entries {
+            let gone = path.join(name);
+            if let Some(links) = &mut self.links {
+                links.replace(Some(&entry), None, || gone.clone());
+            }
             self.forget_below(&gone, scan);
             scan.note_change(|| gone);
         }
@@ -168,6 +197,9 @@ impl Tree {
             let Some(directory) = self.directories.remove(path.as_path()) else { continue };
             scan.leave_directory(&path);
             for (name, entry) in directory.entries {
+                if let Some(links) = &mut self.links {
+                    links.replace(Some(&entry), None, || path.join(&name));
+                }
                 waiting.extend(entry.is_directory().then(|| path.join(&name)));
                 scan.note_change(|| path.join(name));
             }

@@ -12,6 +12,8 @@ pub struct Backlog {
     /// The stream offset of the first chunk.
     start: u64,
     end: u64,
+    /// The stream offsets at which a message should end.
+    breaks: VecDeque<u64>,
     /// The stream offset of the cursor, and the same place as a chunk and a position in it.
     cursor: u64,
     chunk: usize,
@@ -24,6 +26,11 @@ impl Backlog {
             self.end += chunk.len() as u64;
             self.chunks.push_back(chunk);
         }
+    }
+
+    /// Keeps what is pushed next out of the message that carries what was pushed last.
+    pub fn push_break(&mut self) {
+        self.breaks.push_back(self.end);
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -40,10 +47,12 @@ impl Backlog {
 
     /// How many bytes the next message should carry, at most `limit`.
     pub fn next_size(&self, limit: usize) -> usize {
+        let next_break = self.breaks.get(self.breaks.partition_point(|offset| *offset <= self.cursor));
+        let limit = next_break.map_or(limit, |offset| limit.min((offset - self.cursor) as usize));
         let mut lengths = self.chunks.range(self.chunk..).map(Vec::len);
         let mut size = lengths.next().unwrap_or(0) - self.position;
         for length in lengths {
-            if size + length > MERGE_BYTES {
+            if size + length > MERGE_BYTES || size >= limit {
                 break;
             }
             size += length;
@@ -79,8 +88,10 @@ impl Backlog {
             self.chunks.pop_front();
             self.chunk -= 1;
         }
+        self.breaks.drain(..self.breaks.partition_point(|end| *end <= offset));
         if self.chunks.is_empty() {
             self.chunks.shrink_to(16);
+            self.breaks.shrink_to(16);
         }
     }
 }

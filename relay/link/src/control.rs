@@ -118,6 +118,9 @@ pub struct Opened<Hello = Box<RawValue>> {
     pub grace_ms: u64,
     /// Above every request id that an earlier owner has used.
     pub first_request_id: u32,
+    /// Whether the relay passes on the frames of the daemon's feature `pacing`.
+    #[serde(default)]
+    pub pacing: bool,
 }
 
 /// The result of a host key scan.

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use pi_env_flow::looks_random;
+
 /// The most stream bytes in one segment, before deflating.
 pub const MAX_DATA_BYTES: usize = 256 * 1024;
 /// The largest segment on the wire.
@@ -122,16 +124,3 @@ pub(crate) fn deflate(message: &mut Vec<u8>, level: u8) {
 
 /// Less than this shares a packet with its headers either way.
 const MIN_DEFLATE_BYTES: usize = 512;
-
-/// Spots compressed and encrypted data, on which deflate is at its slowest, from a sample's byte frequencies.
-fn looks_random(data: &[u8]) -> bool {
-    let mut counts = [0u32; 256];
-    let (mut samples, mut equal_pairs) = (0, 0);
-    for byte in data.iter().step_by((data.len() / 1024) | 1) {
-        equal_pairs += counts[usize::from(*byte)];
-        counts[usize::from(*byte)] += 1;
-        samples += 1;
-    }
-    // Two random bytes are equal once in 256 times, two of base64 once in 64.
-    equal_pairs * 170 < samples * samples / 2
-}

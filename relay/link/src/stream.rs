@@ -74,6 +74,11 @@ impl Stream {
         self.backlog.push(bytes);
     }
 
+    /// Ends a message after what has been written. The arrival of a mark is timed, so it must not wait for later data.
+    pub fn end_message(&mut self) {
+        self.backlog.push_break();
+    }
+
     /// The bytes held because they are unsent or unacknowledged.
     pub fn buffered_bytes(&self) -> usize {
         self.backlog.held_bytes()

@@ -4,12 +4,14 @@ use std::collections::VecDeque;
 
 use pi_env_link::control::{Open, OpenMode, Opened};
 use pi_env_link::{Millis, Segment, Stream};
-use pi_env_protocol::{Frame, FrameDecoder};
+use pi_env_protocol::{Frame, FrameDecoder, FrameType};
 
 use crate::attachment::{Attachment, Hangup};
 use crate::refusal::{Refusal, code};
 use crate::{Grants, Pass};
 
+/// A reply with less content than this is no piece of a download.
+const MIN_PIECE_BYTES: usize = 512;
 const MAX_FORMER_OWNERS: usize = 256;
 
 /// What becomes of a socket that is not refused.
@@ -48,12 +50,14 @@ struct Streams {
     inbox: VecDeque<Frame>,
     inbox_bytes: usize,
     unconsumed_bytes: usize,
+    /// Whether the daemon has sent this owner a mark of flow control.
+    has_marks: bool,
 }
 
 impl Streams {
     fn new(window_bytes: usize) -> Self {
         let (decoder, inbox) = Default::default();
-        Self { link: Stream::new(window_bytes), decoder, inbox, inbox_bytes: 0, unconsumed_bytes: 0 }
+        Self { link: Stream::new(window_bytes), decoder, inbox, inbox_bytes: 0, unconsumed_bytes: 0, has_marks: false }
     }
 }
 
@@ -200,7 +204,14 @@ impl Client {
     }
 
     pub fn write(&mut self, frame: Frame) {
+        // The client times the arrival of marks or, without them, of a download's pieces. Later data must not delay it.
+        let is_mark = frame.kind() == Some(FrameType::Mark);
+        let is_piece = frame.kind() == Some(FrameType::Result) && frame.payload().len() >= MIN_PIECE_BYTES;
+        self.streams.has_marks |= is_mark;
         self.streams.link.write(frame.into_bytes());
+        if is_mark || (is_piece && !self.streams.has_marks) {
+            self.streams.link.end_message();
+        }
     }
 
     pub fn log(&mut self, text: String) {

@@ -11,6 +11,7 @@ mod daemon;
 mod drain;
 mod grants;
 mod limits;
+mod pacing;
 pub mod refusal;
 mod switchboard;
 mod terminal;
@@ -334,6 +335,7 @@ impl Session {
                 hello: hello.clone(),
                 grace_ms: self.grace_ms as u64,
                 first_request_id: self.switchboard.first_free_id(),
+                pacing: true,
             },
         );
         self.announce_drain(now);

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use pi_env_link::FIRST_RELAY_REQUEST_ID;
 use pi_env_protocol::reply::{Attached, FileKind, Hello, KeptTerminal, Opened, Terminals};
-use pi_env_protocol::request::{Access, Handle, Meaning, Request, Role, Undo};
+use pi_env_protocol::request::{Access, Handle, Meaning, PaceMode, Request, Role, Undo};
 use pi_env_protocol::{Frame, FrameType, RequestId, WireError, code, feature};
 use serde_json::value::RawValue;
 
 use crate::credit::Credit;
 use crate::daemon::{DaemonPipe, small_frame};
+use crate::pacing::Pacing;
 use crate::refusal::Refusal;
 use crate::terminal::Terminal;
 use crate::{Grant, Grants, Limits, LinkMaker};
@@ -30,6 +31,7 @@ pub struct Switchboard {
     handles: BTreeMap<Handle, Source>,
     highest_id: u32,
     sharing: bool,
+    pacing: Pacing,
     /// Whether the daemon's `hello` lists the feature `tools`.
     daemon_has_tools: bool,
     requests: u64,
@@ -94,6 +96,7 @@ impl Switchboard {
             handles,
             highest_id: 0,
             sharing: false,
+            pacing: Pacing::default(),
             daemon_has_tools: false,
             requests: 0,
             denied: 0,
@@ -121,7 +124,11 @@ impl Switchboard {
             Some(FrameType::Request) => {
                 self.highest_id = self.highest_id.max(id.0);
                 self.requests += 1;
+                let had_parts = self.pacing.end_parts(id);
                 let answer = self.handle_request(frame, grants, daemon);
+                if had_parts && !self.live.contains_key(&id) {
+                    daemon.send(Frame::discard(id));
+                }
                 Ok(answer.unwrap_or_else(|error| vec![small_frame(FrameType::Error, id, &error)]))
             }
             Some(FrameType::Cancel) if self.live.get(&id).is_some_and(|live| live.heard || grants.has(Grant::Exec)) => {
@@ -130,8 +137,33 @@ impl Switchboard {
                 daemon.send(frame);
                 Ok(Vec::new())
             }
+            Some(FrameType::Part | FrameType::Mark | FrameType::Receipt | FrameType::Discard)
+                if self.pacing.is_on() =>
+            {
+                self.forward_pacing_frame(frame, daemon).map(|()| Vec::new())
+            }
             _ => Ok(Vec::new()),
         }
+    }
+
+    /// None of these frames does anything on the host, so they need no grant.
+    fn forward_pacing_frame(&mut self, frame: Frame, daemon: &mut DaemonPipe) -> Result<(), Refusal> {
+        let id = frame.id();
+        match frame.kind() {
+            Some(FrameType::Part) => {
+                self.pacing.add_part(&frame)?;
+                self.highest_id = self.highest_id.max(id.0 % FIRST_RELAY_REQUEST_ID);
+            }
+            // The output of a kept terminal is not this client's to discard until it has attached.
+            Some(FrameType::Discard)
+                if !self.pacing.end_parts(id) && !self.live.get(&id).is_some_and(|live| live.heard) =>
+            {
+                return Ok(());
+            }
+            _ => {}
+        }
+        daemon.send(frame);
+        Ok(())
     }
 
     fn handle_request(
@@ -145,7 +177,7 @@ impl Switchboard {
             .and(self.check_stream_read(&request, grants))
             .inspect_err(|_| self.denied += 1)?;
         // These let other requests end, so they get room beyond the limit.
-        let relieves = matches!(request, Request::Credit { .. } | Request::Close { .. });
+        let relieves = matches!(request, Request::Credit { .. } | Request::Close { .. } | Request::Pace { .. });
         if self.live.len() >= self.limits.requests_per_session * if relieves { 2 } else { 1 } {
             let message =
                 "too many requests at once; wait for some, or raise the relay's `limits.requests_per_session`";
@@ -156,6 +188,7 @@ impl Switchboard {
                 let message = "this target's daemon has no host tools; remove the target's `daemon` setting";
                 return Err(WireError::new(code::NOT_SUPPORTED, message));
             }
+            Request::Pace { mode } => self.pacing.set_mode(*mode),
             Request::ListTerminals => return self.list_terminals(id),
             Request::AttachTerminal { target } => return self.attach_terminal(id, *target),
             Request::ExposePort { port, ttl_ms } => return self.expose_port(id, *port, *ttl_ms),
@@ -204,7 +237,7 @@ impl Switchboard {
     pub fn handle_daemon_frame(&mut self, frame: Frame, daemon: &mut DaemonPipe) -> Option<Frame> {
         let id = frame.id();
         let heard = match frame.kind()? {
-            FrameType::Event => {
+            FrameType::Event | FrameType::Part => {
                 let live = self.live.get_mut(&id)?;
                 live.output_bytes += frame.payload().len() as u64;
                 if let Some(credit) = &mut live.credit {
@@ -230,7 +263,8 @@ impl Switchboard {
                 }
                 live.heard
             }
-            FrameType::Request | FrameType::Cancel | FrameType::Ping => false,
+            FrameType::Mark | FrameType::Receipt => self.pacing.is_on(),
+            FrameType::Request | FrameType::Cancel | FrameType::Ping | FrameType::Discard => false,
         };
         heard.then_some(frame)
     }
@@ -244,8 +278,12 @@ impl Switchboard {
             } else {
                 // A change of the old owner must not land on top of one that the new owner makes.
                 daemon.send(Frame::withdraw(*id));
+                if self.pacing.is_on() {
+                    daemon.send(Frame::discard(*id));
+                }
             }
         }
+        self.pacing.announce(PaceMode::Off, daemon);
         for handle in std::mem::take(&mut self.handles).into_keys() {
             daemon.ask(&Request::Close { handle });
         }
@@ -254,10 +292,14 @@ impl Switchboard {
     /// Divides `bytes` evenly among the client's programs, so that one that floods cannot stall a build.
     pub fn share(&mut self, bytes: usize, daemon: &mut DaemonPipe) {
         self.sharing = true;
+        self.pacing.announce(PaceMode::Away, daemon);
         let programs = self.live.values().filter(|live| live.heard && live.credit.is_some()).count();
         for (id, live) in &mut self.live {
-            if let Some(credit) = live.credit.as_mut().filter(|_| live.heard) {
-                credit.share_bytes = bytes / programs;
+            if let Some(credit) = live.credit.as_mut().filter(|credit| live.heard && !credit.is_held) {
+                credit.set_share(bytes / programs, live.output_bytes);
+                if self.pacing.is_on() {
+                    credit.grant_share(*id, live.output_bytes, daemon);
+                }
                 live.top_up(*id, daemon);
             }
         }

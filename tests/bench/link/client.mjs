@@ -1,4 +1,4 @@
-// The measuring half of the link benchmark. It runs in Node and in a page, and gives milliseconds.
+// The measuring half of the link benchmark. It runs in Node, in a page and in a worker, and gives milliseconds.
 import { BACKGROUND_CONTEXT as context } from "@earendil-works/chord/context";
 import { getOrThrow } from "@earendil-works/pi-durable/env";
 import { connect, openTerminal, RemoteExecutionEnv } from "pi-env-web";
@@ -12,7 +12,7 @@ const contents = new Map();
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-async function timed(work) {
+export async function timed(work) {
   const began = performance.now();
   await work();
   return performance.now() - began;

@@ -36,6 +36,6 @@ pub enum Effect {
     Log(String),
     /// The new state, and the failure that led to it.
     State(Status, Option<Failure>),
-    /// Call [`crate::Client::handle_next_task`] from the runtime's next task.
-    AwaitNextTask,
+    /// Call [`crate::Client::handle_task_end`] late in the runtime's current task, and before its next one.
+    AwaitTaskEnd,
 }

@@ -109,6 +109,11 @@ impl Link {
         self.session.stream.write(frame.into_bytes());
     }
 
+    /// Keeps what is written next out of the message that carries what was written last.
+    pub fn end_message(&mut self) {
+        self.session.stream.end_message();
+    }
+
     /// Begins to open a session, unless there is one.
     pub fn open(&mut self, now: Millis) {
         if matches!(self.phase, Phase::Idle) {

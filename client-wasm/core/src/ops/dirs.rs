@@ -12,7 +12,6 @@ use crate::exchange::{Lease, parse};
 use crate::path::{Text, text, wire};
 use crate::pipeline::{Pipeline, Step};
 use crate::requests::Role;
-use crate::schedule::{Direction, Load};
 use crate::{Call, CallId, Failure, Outcome, code};
 
 /// Even with the longest names, this many fit a frame of the stock daemon.
@@ -57,7 +56,7 @@ async fn open(call: &Call, path: &[u16], wants_all: bool) -> Outcome<(OpenDir, P
     let mut retries = 0;
     let frame = loop {
         call.take_slot().await?;
-        let reply = call.request(Request::Opendir { path: wire(path), prefetch, packed }, Load::Untimed).await;
+        let reply = call.request(Request::Opendir { path: wire(path), prefetch, packed }).await;
         if !wants_all || !call.should_reopen(reply.as_ref().err(), &mut retries) {
             break reply?;
         }
@@ -82,14 +81,14 @@ pub async fn list_dir(call: &Call, place: &Place) -> Outcome<Listing> {
     // A stock daemon may fill pages in any order, and only POSIX sorts them afterwards.
     let hello = &call.remote().await?.hello;
     let (is_sorted, keeps_order) = (!hello.is_windows(), hello.has(feature::PREFETCH));
-    let mut pipeline = Pipeline::new(call, Direction::Down, Role::Read);
+    let mut pipeline = Pipeline::down(call);
     let mut in_flight = 0;
     while !(done && keeps_order) {
         let lead = if is_sorted { entries.len() / PAGE_ENTRIES as usize * LEAD_PER_PAGE } else { 0 };
         match pipeline.step(!done && in_flight < lead.clamp(1, 4 * LEAD_PER_PAGE)).await? {
-            Step::Turn(_) => {
+            Step::Turn => {
                 let request = Request::Readdir { handle: dir.lease.handle, max: PAGE_ENTRIES };
-                pipeline.send(&request, &[], TYPICAL_PAGE_BYTES, Load::Page(TYPICAL_PAGE_BYTES))?;
+                pipeline.ask(&request, TYPICAL_PAGE_BYTES, TYPICAL_PAGE_BYTES)?;
                 in_flight += 1;
             }
             Step::Reply(frame, _) => {
@@ -131,7 +130,7 @@ pub async fn next_page(call: &Call, opener: CallId, max_entries: f64) -> Outcome
         call.check_generation(dir.lease.generation)?;
         let request =
             Request::Readdir { handle: dir.lease.handle, max: PAGE_ENTRIES.min(wanted - listing.entries.len() as u64) };
-        let page: Page = parse(&call.request(request, Load::Untimed).await?)?;
+        let page: Page = parse(&call.request(request).await?)?;
         dir.done.set(dir.done.get() || page.done);
         listing.add(page.entries)?;
     }
@@ -169,7 +168,7 @@ pub async fn list_files(
     let [max_entries, max_bytes, timeout_ms] = limits.map(|limit| limit.map(clamped));
     let request = ListFiles { path, hidden, gitignore, exclude, max_entries, max_bytes, timeout_ms };
     call.take_slot().await?;
-    let frame = call.request(Request::ListFiles(request), Load::Untimed).await?;
+    let frame = call.request(Request::ListFiles(request)).await?;
     for (tag, path) in frame.payload().split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
         visit(path, FileKind::from_record_tag(*tag).ok_or_else(Failure::bad_reply)?)?;
     }

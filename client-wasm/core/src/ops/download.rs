@@ -11,7 +11,6 @@ use crate::exchange::{Lease, parse};
 use crate::path::{Text, wire};
 use crate::pipeline::{Pipeline, Step};
 use crate::requests::Role;
-use crate::schedule::{Direction, Load, SMALL_BYTES};
 use crate::snapshot::Snapshot;
 use crate::{Call, Effect, Outcome};
 
@@ -19,6 +18,9 @@ use crate::{Call, Effect, Outcome};
 pub const CHUNK_BYTES: u64 = 64 * 1024;
 /// Covers most source files, and wastes little on a reader that wants only a part.
 const READER_PREFETCH_BYTES: u64 = 128 * 1024;
+const MAX_PREFETCH_BYTES: u64 = 1024 * 1024;
+/// A read up to this size is one request, and is asked for at once.
+const SMALL_READ_BYTES: u64 = 8 * 1024;
 
 /// Where content goes, piece by piece, so that it never piles up in the client.
 pub trait Sink {
@@ -43,7 +45,7 @@ pub struct OpenFile {
     pub size: u64,
 }
 
-/// A request that may bring a snapshot. Many at once each ask for less, or small calls would queue behind them.
+/// A request that may bring a snapshot. Many at once each ask for less, which bounds what the host reads ahead.
 pub struct Prefetch<'a> {
     call: &'a Call,
     pub bytes: Option<u64>,
@@ -56,9 +58,10 @@ impl<'a> Prefetch<'a> {
         let offered = call.ready(Role::Read).await?.hello.has(feature::PREFETCH);
         let session = &mut call.state().session;
         session.prefetches += 1;
-        let room = session.scheduler.lane(Direction::Down).first_piece_bytes() as u64;
+        let room = MAX_PREFETCH_BYTES
+            .min(session.scheduler.ahead_bytes() as u64 * (1 + u64::from(session.scheduler.is_paced)));
         let share = room.max(CHUNK_BYTES) / session.prefetches.div_ceil(2) as u64;
-        let bytes = offered.then_some(share.max(SMALL_BYTES as u64).min(most));
+        let bytes = offered.then_some(share.max(SMALL_READ_BYTES).min(most));
         Ok(Self { call, bytes, changes: session.snapshots.changes, is_for_reader })
     }
 
@@ -69,7 +72,7 @@ impl<'a> Prefetch<'a> {
         if self.is_for_reader && (state.generation, state.session.snapshots.changes) == (lease.generation, self.changes)
         {
             if state.session.snapshots.is_empty() {
-                state.link.effects.push_back(Effect::AwaitNextTask);
+                state.link.effects.push_back(Effect::AwaitTaskEnd);
             }
             state.session.snapshots.keep(lease.handle, snapshot.clone());
         }
@@ -114,7 +117,7 @@ impl OpenFile {
             call.take_slot().await?;
             let prefetch = Prefetch::begin(call, most, is_for_reader).await?;
             let request = Open { path: wire(&path), no_follow, mode, prefetch: prefetch.bytes };
-            let reply = call.request(Request::Open(request), Load::TimedIfLarge).await;
+            let reply = call.request(Request::Open(request)).await;
             // A reader keeps its descriptor, so waiting for other readers to open would not help.
             if is_for_reader || !call.should_reopen(reply.as_ref().err(), &mut retries) {
                 break (prefetch, reply?);
@@ -150,20 +153,19 @@ impl OpenFile {
             offset = if at_end { end } else { offset + bytes.len() as u64 };
         }
         let pread = |offset, length| Request::Pread { handle: self.lease.handle, length, offset: Some(offset) };
-        if offset < end && end - offset <= SMALL_BYTES as u64 {
-            return sink.push(call.request(pread(offset, end - offset), Load::TimedIfLarge).await?.payload());
+        if offset < end && end - offset <= SMALL_READ_BYTES {
+            return sink.push(call.request(pread(offset, end - offset)).await?.payload());
         }
-        let mut pipeline = Pipeline::new(call, Direction::Down, Role::Read);
+        let mut pipeline = Pipeline::down(call);
         let (mut reached, mut received) = (offset, 0);
         while !sink.is_satisfied() {
             // One piece reaches past the known size, to find the end. If the file has grown, so does the lead.
             let horizon = self.size.max(reached) + reached.saturating_sub(self.size).min(received);
             match pipeline.step(offset < end && offset <= horizon).await? {
-                Step::Turn(most) => {
-                    let size = (end - offset).min(most as u64);
+                Step::Turn => {
+                    let size = (end - offset).min(pipeline.bytes_to_ask() as u64);
                     let expected = if offset < self.size { size.min(self.size - offset) } else { size };
-                    let load = Load::Piece(Direction::Down, expected as usize);
-                    pipeline.send(&pread(offset, size), &[], size as usize, load)?;
+                    pipeline.ask(&pread(offset, size), size as usize, expected as usize)?;
                     offset += size;
                 }
                 Step::Reply(frame, size) => {

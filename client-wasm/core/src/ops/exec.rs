@@ -13,7 +13,6 @@ use super::{Listener, Place, clamped};
 use crate::exchange::MUTATION_PATIENCE_MS;
 use crate::path::wire;
 use crate::requests::Role;
-use crate::schedule::Load;
 use crate::state::Remote;
 use crate::{Call, CallId, Failure, Outcome};
 
@@ -69,7 +68,7 @@ pub async fn exec(call: &Call, command: Command, listener: &dyn Listener) -> Out
     let credit = has_credit.then(|| Credit::new(call, PIPE_CREDIT_BYTES));
     request.credit = credit.as_ref().map(Credit::granted);
     let request = Request::Exec(request);
-    let exchange = call.send(&request, &[], Load::Untimed)?;
+    let exchange = call.send(&request, &[])?;
     drop(request);
     if let Some(pending) = call.state().session.requests.pending.get(exchange.id.0) {
         pending.env = Some(owner);

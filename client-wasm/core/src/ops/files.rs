@@ -8,7 +8,6 @@ use pi_env_protocol::{Footprint, code as wire_code};
 use super::{FileInfo, Place, exact};
 use crate::exchange::parse;
 use crate::path::{Text, text, wire};
-use crate::schedule::Load;
 use crate::{Call, Failure, Outcome};
 
 /// Node does not look for an abort once it has begun a lookup, but here the host may be stuck.
@@ -44,7 +43,7 @@ pub async fn join_path(call: &Call, parts: &[Text]) -> Outcome<Text> {
 pub async fn file_info(call: &Call, place: &Place) -> Outcome<FileInfo> {
     let path = call.resolve(place).await?;
     call.set_patience(LOOKUP_PATIENCE_MS);
-    let reply = call.request(Request::Lstat { path: wire(&path) }, Load::Timed).await?;
+    let reply = call.request(Request::Lstat { path: wire(&path) }).await?;
     call.describe(&path, parse(&reply)?)
 }
 
@@ -60,7 +59,7 @@ pub async fn exists(call: &Call, place: &Place) -> Outcome<bool> {
 pub async fn canonical_path(call: &Call, place: &Place) -> Outcome<Text> {
     let path = wire(&call.resolve(place).await?);
     call.set_patience(LOOKUP_PATIENCE_MS);
-    locate(call, Request::Realpath { path }, Load::Timed).await
+    locate(call, Request::Realpath { path }).await
 }
 
 /// Carries out a [`Change`].
@@ -87,7 +86,7 @@ pub async fn change(call: &Call, place: &Place, change: Change) -> Outcome<()> {
         }
     };
     call.announce_change(Footprint::of(&request).unwrap_or_default()).await?;
-    call.request(request, Load::Untimed).await?;
+    call.request(request).await?;
     if checks_again { call.check_abort() } else { Ok(()) }
 }
 
@@ -95,7 +94,7 @@ pub async fn change(call: &Call, place: &Place, change: Change) -> Outcome<()> {
 pub async fn create_temp_dir(call: &Call, prefix: Option<Text>) -> Outcome<Text> {
     let remote = call.remote().await?;
     let path = remote.paths.join(&[&text(&remote.hello.tmpdir), &prefix.unwrap_or_else(|| text("tmp-"))]);
-    locate(call, Request::Mkdtemp { path: wire(&path) }, Load::Untimed).await
+    locate(call, Request::Mkdtemp { path: wire(&path) }).await
 }
 
 /// `createTempFile`.
@@ -104,12 +103,12 @@ pub async fn create_temp_file(call: &Call, prefix: &[u16], suffix: &[u16]) -> Ou
     let name = [prefix, &text(&uuid(call.state().host.random())), suffix].concat();
     let path = call.remote().await?.paths.join(&[&folder, &name]);
     call.set_subject(&path);
-    call.request(Request::Write(Write { path: wire(&path), ..Write::default() }), Load::Untimed).await?;
+    call.request(Request::Write(Write { path: wire(&path), ..Write::default() })).await?;
     Ok(path)
 }
 
-async fn locate(call: &Call, request: Request, load: Load) -> Outcome<Text> {
-    Ok(text(&parse::<Located>(&call.request(request, load).await?)?.path))
+async fn locate(call: &Call, request: Request) -> Outcome<Text> {
+    Ok(text(&parse::<Located>(&call.request(request).await?)?.path))
 }
 
 /// Version 4.

@@ -11,12 +11,12 @@ use pi_env_protocol::{RequestId, code as wire_code};
 use super::exact;
 use super::write::Source;
 use crate::exchange::{Exchange, parse};
+use crate::pieces::Extent;
+use crate::pipeline::Pipeline;
 use crate::requests::Role;
-use crate::schedule::{Direction, Load};
 use crate::state::State;
 use crate::{Call, CallId, Failure, Outcome};
 
-const PIECE_BYTES: usize = 64 * 1024;
 const MOST_UNANSWERED_BYTES: usize = 1024 * 1024;
 /// What a request counts for at least, so that empty and tiny writes are bounded too.
 const REQUEST_BYTES: usize = 64;
@@ -49,19 +49,19 @@ impl Input {
         Ok(input)
     }
 
-    /// Waits until `call` heads the line and may send, and gives how much.
-    async fn room(&self, call: &Call) -> Outcome<usize> {
+    /// Waits until `call` heads the line and the program has taken enough of the earlier input.
+    async fn room(&self, call: &Call) -> Outcome<()> {
         loop {
-            if let Some(room) = call.wait(|state| self.poll_room(call, state)).await? {
-                return Ok(room);
+            if call.wait(|state| self.poll_room(call, state)).await? {
+                return Ok(());
             }
             let answered = self.unanswered.borrow_mut().pop_front();
             self.unanswered_bytes.update(|bytes| bytes - answered.map_or(0, |(_, size)| size));
         }
     }
 
-    /// `Some(Ok(None))` says that the oldest request has been answered.
-    fn poll_room(&self, call: &Call, state: &mut State) -> Option<Outcome<Option<usize>>> {
+    /// Gives true if there is room, and false if the oldest request has been answered.
+    fn poll_room(&self, call: &Call, state: &mut State) -> Option<Outcome<bool>> {
         if self.ended.get() {
             return Some(Err(gone()));
         }
@@ -72,11 +72,9 @@ impl Input {
             return Some(Err(failure));
         }
         if self.unanswered.borrow().front().is_some_and(|(oldest, _)| oldest.poll(call, state).is_some()) {
-            return Some(Ok(None));
+            return Some(Ok(false));
         }
-        let lane = state.session.scheduler.lane(Direction::Up);
-        let has_room = self.unanswered_bytes.get() < lane.window_bytes().min(MOST_UNANSWERED_BYTES);
-        has_room.then(|| Ok(Some(lane.piece_bytes().min(PIECE_BYTES))))
+        (self.unanswered_bytes.get() < MOST_UNANSWERED_BYTES).then_some(Ok(true))
     }
 
     /// Sends behind all earlier writes. `None` closes stdin.
@@ -98,11 +96,16 @@ impl Input {
             Some(_) if self.is_terminal => Request::PtyWrite { target },
             Some(_) => Request::ProcessWrite { target },
         };
-        let (size, mut sent) = (source.map_or(0, Source::size), 0);
+        let nothing = Vec::new();
+        let source = source.unwrap_or(&nothing);
+        let (size, mut sent) = (source.size(), 0);
+        let mut pipeline = Pipeline::up(call, Role::Input, size);
         loop {
-            let length = self.room(call).await?.min(size - sent);
-            let piece = source.map_or(Ok(Vec::new()), |source| source.read(sent, length))?;
-            let (exchange, weight) = (call.send(&request, &piece, Load::Untimed)?, length + REQUEST_BYTES);
+            self.room(call).await?;
+            pipeline.step(true).await?;
+            let piece = call.cut_piece(source, sent, Extent::Piece)?;
+            let length = piece.bytes.len();
+            let (exchange, weight) = (call.send_piece(&request, &piece, None)?, length + REQUEST_BYTES);
             self.unanswered.borrow_mut().push_back((exchange, weight));
             self.unanswered_bytes.update(|bytes| bytes + weight);
             sent += length;
@@ -121,13 +124,13 @@ pub async fn write(call: &Call, opener: CallId, source: Option<&dyn Source>) -> 
 /// `resize`. It does not stand in line, since a program that reads nothing may still redraw.
 pub async fn resize(call: &Call, opener: CallId, size: [f64; 2]) -> Outcome<()> {
     let (target, [cols, rows]) = (Input::of(call, opener)?.target, dimensions(size)?);
-    call.request(Request::PtyResize { target, cols, rows }, Load::Timed).await.map(drop)
+    call.request(Request::PtyResize { target, cols, rows }).await.map(drop)
 }
 
 /// `foreground`.
 pub async fn foreground(call: &Call, opener: CallId) -> Outcome<Option<Foreground>> {
     let target = Input::of(call, opener)?.target;
-    Ok(parse::<InFront>(&call.request(Request::PtyForeground { target }, Load::Timed).await?)?.foreground)
+    Ok(parse::<InFront>(&call.request(Request::PtyForeground { target }).await?)?.foreground)
 }
 
 pub(super) fn dimensions(size: [f64; 2]) -> Outcome<[u64; 2]> {

@@ -1,5 +1,6 @@
 //! A program's events on their way to the caller, with credit granted as the caller takes them.
 
+use pi_env_link::Millis;
 use pi_env_protocol::event::{Event, EventKind};
 use pi_env_protocol::reply::Exited;
 use pi_env_protocol::request::Request;
@@ -7,13 +8,15 @@ use pi_env_protocol::{FrameType, RequestId};
 
 use crate::exchange::{Exchange, parse};
 use crate::link::Link;
-use crate::schedule::{Direction, Load};
+use crate::state::State;
 use crate::{Call, Failure, Outcome, code};
 
 const LEAST_CREDIT_BYTES: usize = 16 * 1024;
 /// All of it is shown before the prompt that follows a Ctrl-C.
 pub const TERMINAL_CREDIT_BYTES: usize = 128 * 1024;
 pub const PIPE_CREDIT_BYTES: usize = 4 * 1024 * 1024;
+/// A callback that is busy for this long is not keeping up.
+const LONG_HOLD_MS: Millis = 250.0;
 
 /// Takes a program's events. It may call back into the client, and pushes back with [`crate::Signal::Hold`].
 pub trait Listener {
@@ -29,11 +32,14 @@ pub struct Credit {
     most: usize,
     granted: u64,
     pub taken: u64,
+    /// Since when the caller has held the output back.
+    held_since: Option<Millis>,
+    relay_knows_of_hold: bool,
 }
 
 impl Credit {
     pub fn new(call: &Call, most: usize) -> Self {
-        let mut credit = Self { most, granted: 0, taken: 0 };
+        let mut credit = Self { most, granted: 0, taken: 0, held_since: None, relay_knows_of_hold: false };
         credit.granted = credit.allowance(call);
         credit
     }
@@ -43,17 +49,33 @@ impl Credit {
     }
 
     fn allowance(&self, call: &Call) -> u64 {
-        call.state().session.scheduler.lane(Direction::Down).window_bytes().clamp(LEAST_CREDIT_BYTES, self.most) as u64
+        call.state().session.scheduler.ahead_bytes().clamp(LEAST_CREDIT_BYTES, self.most) as u64
     }
 
-    /// The reply to a grant stands behind the output, so its delay teaches the scheduler the link's rate.
+    /// Grants more if the caller has taken enough, or `at_once`.
     pub fn top_up(&mut self, call: &Call, target: RequestId, at_once: bool) {
         let allowance = self.allowance(call);
         let offset = self.taken + allowance;
         let mut state = call.state();
         if (at_once || offset >= self.granted + allowance / 4) && state.generation == call.generation.get() {
-            self.granted = offset;
-            state.tell(&Request::Credit { target, offset }, Load::Grant);
+            self.granted = self.granted.max(offset);
+            state.tell(&Request::Credit { target, offset });
+        }
+    }
+
+    /// Tells the relay when the caller has held the output back for a while, and when it takes output again. During
+    /// an outage the relay would otherwise grant credit in the client's place, for output that would pile up here.
+    pub fn follow_hold(&mut self, call: &Call, state: &mut State, target: RequestId) {
+        self.held_since = call.held.get().then(|| self.held_since.unwrap_or(state.now));
+        let long_at = self.held_since.map_or(Millis::INFINITY, |since| since + LONG_HOLD_MS);
+        let is_long = state.now >= long_at;
+        if !is_long {
+            state.wake_at(long_at, call.id);
+        }
+        if std::mem::replace(&mut self.relay_knows_of_hold, is_long) != is_long
+            && state.generation == call.generation.get()
+        {
+            state.tell(&Request::Credit { target, offset: if is_long { 0 } else { self.granted } });
         }
     }
 }
@@ -73,6 +95,9 @@ pub async fn follow(
                 && !std::mem::replace(&mut cancelled, true)
             {
                 state.link.write(pi_env_protocol::Frame::cancel(exchange.id));
+            }
+            if let Some(credit) = &mut credit {
+                credit.follow_hold(call, state, exchange.id);
             }
             if call.held.get() && !cancelled {
                 call.watch_link(state);

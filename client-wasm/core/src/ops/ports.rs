@@ -14,7 +14,6 @@ use super::output::PIPE_CREDIT_BYTES;
 use super::tool::{ToolRun, require_tools};
 use super::{Listener, clamped, exact};
 use crate::exchange::parse;
-use crate::schedule::Load;
 use crate::{Call, Failure, Outcome};
 
 /// `listPorts`.
@@ -28,7 +27,7 @@ pub async fn expose(call: &Call, port: f64, ttl_seconds: Option<f64>) -> Outcome
     // The relay judges the range. A negative time, or none that is a number, reaches it as zero.
     let ttl_ms = ttl_seconds.map(|seconds| clamped((seconds * 1000.0).ceil()));
     require_tools(call).await?;
-    parse(&call.request(Request::ExposePort { port, ttl_ms }, Load::Untimed).await?)
+    parse(&call.request(Request::ExposePort { port, ttl_ms }).await?)
 }
 
 /// `openPort`. [`Listener::started`] says that it is connected, and from then on it takes input as a process does.

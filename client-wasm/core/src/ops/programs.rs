@@ -13,7 +13,6 @@ use super::output::{Credit, PIPE_CREDIT_BYTES, TERMINAL_CREDIT_BYTES, follow, ra
 use crate::exchange::{Exchange, MUTATION_PATIENCE_MS, parse};
 use crate::path::{Text, wire};
 use crate::requests::Role;
-use crate::schedule::Load;
 use crate::{Call, Failure, Outcome, code};
 
 /// What to start.
@@ -66,13 +65,13 @@ pub async fn run(call: &Call, launch: Launch, listener: &dyn Listener) -> Outcom
         }
         None => return Err(Failure::new(code::NOT_SUPPORTED, "this daemon is too old for processes; upgrade it")),
     };
-    let exchange = call.send(&request, &[], Load::Untimed)?;
+    let exchange = call.send(&request, &[])?;
     attend(call, &exchange, size.is_some(), credit, None, listener).await
 }
 
 /// `listTerminals`.
 pub async fn list_terminals(call: &Call) -> Outcome<Vec<KeptTerminal>> {
-    Ok(parse::<Terminals>(&call.request(Request::ListTerminals, Load::Untimed).await?)?.terminals)
+    Ok(parse::<Terminals>(&call.request(Request::ListTerminals).await?)?.terminals)
 }
 
 /// `attachTerminal`. The recent output comes in one piece, before [`Listener::started`]. Gives the exit code.
@@ -92,7 +91,7 @@ pub async fn attach_terminal(call: &Call, name: &str, listener: &dyn Listener) -
     let taken = || Failure::new(wire_code::EEXIST, "that terminal is open on this connection already; use that object");
     let exchange = call.adopt(target).ok_or_else(taken)?;
     call.state().session.attach_requests += 1;
-    let attached = call.request(Request::AttachTerminal { target }, Load::Untimed).await;
+    let attached = call.request(Request::AttachTerminal { target }).await;
     let offset = match attached.and_then(|reply| parse::<Attached>(&reply)) {
         Ok(attached) => attached.offset,
         Err(failure) => {

@@ -10,7 +10,6 @@ use super::download::{CHUNK_BYTES, OpenFile, Prefetch, Purpose};
 use super::{FileInfo, Place, Sink, exact};
 use crate::exchange::parse;
 use crate::path::Text;
-use crate::schedule::Load;
 use crate::{Call, CallId, Failure, Outcome, code};
 
 /// Node's limit.
@@ -30,7 +29,7 @@ pub async fn read_file(call: &Call, place: &Place, sink: &mut dyn Sink) -> Outco
     let mut total = 0;
     while total <= MAX_FILE_BYTES {
         let request = Request::Pread { handle: file.lease.handle, length: CHUNK_BYTES, offset: None };
-        match call.request(request, Load::Untimed).await?.payload() {
+        match call.request(request).await?.payload() {
             [] => return Ok(()),
             bytes => {
                 sink.push(bytes)?;
@@ -54,7 +53,7 @@ pub async fn info(call: &Call, opener: CallId) -> Outcome<FileInfo> {
     let file = call.reader::<OpenFile>(opener)?;
     let info = match file.resume(call)? {
         Some(snapshot) => snapshot.info().clone(),
-        None => parse(&call.request(Request::Fstat { handle: file.lease.handle }, Load::Timed).await?)?,
+        None => parse(&call.request(Request::Fstat { handle: file.lease.handle }).await?)?,
     };
     call.describe(&file.path, info)
 }
@@ -85,7 +84,7 @@ pub async fn scan_lines(call: &Call, opener: CallId, start: f64, end: Option<f64
     }
     let prefetch = Prefetch::begin(call, CHUNK_BYTES + 3, true).await?;
     let request = ScanLines { handle: file.lease.handle, start_line, end_line, prefetch: prefetch.bytes };
-    let frame = call.request(Request::ScanLines(request), Load::Untimed).await?;
+    let frame = call.request(Request::ScanLines(request)).await?;
     let scan = parse(&frame)?;
     prefetch.finish(&file.lease, parse::<WithPrefetched>(&frame)?.prefetched, frame);
     Ok(scan)

@@ -14,7 +14,6 @@ use super::output::Credit;
 use crate::exchange::{Exchange, parse};
 use crate::link::Link;
 use crate::requests::Role;
-use crate::schedule::Load;
 use crate::state::{Remote, State};
 use crate::{Call, Failure, Outcome, code};
 
@@ -52,7 +51,7 @@ impl ToolRun {
         // Asking for credit also makes the daemon push back on input, so a tool that is not paced gets it without end.
         let granted = has_credit.then(|| credit.as_ref().map_or(MAX_SAFE_INTEGER, Credit::granted));
         let process = Process { tool: Some(tool), credit: granted, ..Process::default() };
-        let exchange = call.send(&Request::Process(process), &[], Load::Untimed)?;
+        let exchange = call.send(&Request::Process(process), &[])?;
         Ok(Self { exchange, credit, decoder: FrameDecoder::default(), frames: VecDeque::new() })
     }
 
@@ -65,6 +64,9 @@ impl ToolRun {
     pub async fn next(&mut self, call: &Call) -> Outcome<Frame> {
         loop {
             let step = call.wait(|state| {
+                if let Some(credit) = &mut self.credit {
+                    credit.follow_hold(call, state, self.exchange.id);
+                }
                 if call.held.get() {
                     call.watch_link(state);
                     return state.link.is_closed().then(|| Err(Link::closed()));

@@ -9,7 +9,6 @@ use super::{Place, clamped};
 use crate::exchange::parse;
 use crate::path::wire;
 use crate::requests::Role;
-use crate::schedule::Load;
 use crate::{Call, Failure, Outcome, code};
 
 const FIRST_RETRY_MS: Millis = 1_000.0;
@@ -70,7 +69,7 @@ pub async fn watch(call: &Call, scope: Scope, report: &dyn Fn(Report)) -> Outcom
 
 async fn listen(call: &Call, request: &Request, retry: &mut Option<Millis>, report: &dyn Fn(Report)) -> Outcome<()> {
     call.ready(Role::Watch).await?;
-    let exchange = call.send(request, &[], Load::Untimed)?;
+    let exchange = call.send(request, &[])?;
     let mut is_ready = false;
     loop {
         let frame = exchange.next(call).await?;

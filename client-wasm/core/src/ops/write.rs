@@ -11,13 +11,20 @@ use pi_env_protocol::{Footprint, Frame, code as wire_code, feature};
 use super::{FileInfo, Place};
 use crate::exchange::{Exchange, Lease, MUTATION_PATIENCE_MS, parse};
 use crate::path::{Text, wire};
+use crate::pieces::{Extent, Parts, Piece};
 use crate::pipeline::{Pipeline, Step};
 use crate::requests::Role;
-use crate::schedule::{Direction, Load, SMALL_BYTES};
+use crate::schedule::Direction;
 use crate::{Call, Failure, Outcome};
 
 /// Node appends this much in one system call, so that other writers cannot come between.
 const WHOLE_APPEND_BYTES: usize = 512 * 1024;
+/// Content up to this size is always one request, so that it is written in one round trip and never by half.
+const ALWAYS_WHOLE_BYTES: usize = 8 * 1024;
+/// The most content that goes ahead of its request as parts, in bytes and in windows. An error, such as a missing
+/// permission, shows only after all of it is sent.
+const MAX_PARTS_BYTES: usize = 1024 * 1024;
+const MAX_PARTS_WINDOWS: usize = 16;
 
 /// Content that stays with the caller, and is fetched piece by piece.
 pub trait Source {
@@ -128,7 +135,7 @@ async fn save_in_place(call: &Call, path: String, source: &dyn Source, condition
 }
 
 async fn behind_links(call: &Call, path: &str) -> Outcome<Option<Info>> {
-    match call.request(Request::Open(Open { path: path.into(), ..Open::default() }), Load::Timed).await {
+    match call.request(Request::Open(Open { path: path.into(), ..Open::default() })).await {
         Err(failure) if failure.code == wire_code::ENOENT => Ok(None),
         reply => {
             let Opened { handle, info, .. } = parse(&reply?)?;
@@ -146,20 +153,12 @@ struct Upload<'a> {
     is_append: bool,
 }
 
-impl Upload<'_> {
-    /// Sends the first piece in the request that `opening` makes, which keeps a handle if more is to follow.
+impl<'a> Upload<'a> {
+    /// Sends the start of the content in the request that `opening` makes, which keeps a handle if more is to follow.
     async fn begin(&mut self, opening: impl FnOnce(bool) -> Request) -> Outcome<Frame> {
         let (call, size) = (self.call, self.source.size());
-        let mut load = Load::Untimed;
-        if size <= SMALL_BYTES {
-            call.ready(Role::Mutation).await?;
-            self.sent = size;
-        } else {
-            Pipeline::new(call, Direction::Up, Role::Mutation).step(true).await?;
-            let room = call.state().session.scheduler.lane(Direction::Up).first_piece_bytes();
-            self.sent = if self.is_append && size <= WHOLE_APPEND_BYTES { size } else { size.min(room) };
-            load = Load::Piece(Direction::Up, self.sent);
-        }
+        let (piece, mut parts) = self.lead_up_to_request().await?;
+        self.sent += piece.bytes.len();
         call.check_abort()?;
         let keep = self.sent < size;
         call.set_patience(MUTATION_PATIENCE_MS);
@@ -167,13 +166,54 @@ impl Upload<'_> {
             call.set_patience(Millis::INFINITY);
             call.insist_on_change();
         }
-        let exchange = call.send(&opening(keep), &self.source.read(0, self.sent)?, load)?;
+        let exchange = call.send_piece(&opening(keep), &piece, parts.as_mut())?;
+        drop((piece, parts));
         if !keep {
             call.finish_sending();
         }
         let reply = exchange.next(call).await?;
         self.source.report(self.sent);
         Ok(reply)
+    }
+
+    /// Waits for the turn of the first request, and gives its payload. Content of a moderate size goes into that one
+    /// request, most of it ahead as parts, which saves the round trip that a handle costs.
+    async fn lead_up_to_request(&mut self) -> Outcome<(Piece, Option<Parts<'a>>)> {
+        let (call, source, size) = (self.call, self.source, self.source.size());
+        let mut pipeline = Pipeline::up(call, Role::Mutation, size);
+        pipeline.step(true).await?;
+        let (is_paced, window_bytes, is_alone) = {
+            let scheduler = &mut call.state().session.scheduler;
+            let (is_paced, lane) = (scheduler.is_paced, scheduler.lane(Direction::Up));
+            let is_alone =
+                lane.window.in_flight().plain < lane.window.limit().plain / 6.0 && lane.turns.head().is_none();
+            (is_paced, lane.window.limit().plain as usize, is_alone)
+        };
+        let is_indivisible = size <= ALWAYS_WHOLE_BYTES || (self.is_append && size <= WHOLE_APPEND_BYTES);
+        let is_moderate = size <= MAX_PARTS_BYTES.min(MAX_PARTS_WINDOWS * window_bytes);
+        let Some(parts) = (is_indivisible || is_moderate).then(|| Parts::begin(call)).flatten() else {
+            let extent = match (is_indivisible, is_alone && !is_paced) {
+                (true, _) => Extent::Rest,
+                (false, true) => Extent::Window,
+                (false, false) => Extent::Piece,
+            };
+            return Ok((call.cut_piece(source, 0, extent)?, None));
+        };
+        let mut reported = 0;
+        loop {
+            let piece = call.cut_piece(source, self.sent, Extent::Piece)?;
+            if self.sent + piece.bytes.len() == size {
+                return Ok((piece, Some(parts)));
+            }
+            parts.send(&piece)?;
+            self.sent += piece.bytes.len();
+            let in_flight = call.state().session.scheduler.lane(Direction::Up).window.in_flight().plain as usize;
+            if self.sent > reported + in_flight {
+                reported = self.sent - in_flight;
+                source.report(reported);
+            }
+            pipeline.step(true).await?;
+        }
     }
 
     /// Sends the rest, and gives the reply that ends the handle: a network disk may say only then that it is full.
@@ -195,17 +235,17 @@ impl Upload<'_> {
     /// Gives the commit, if the daemon takes one behind the last piece, which saves a round trip.
     async fn send_rest(&mut self, lease: &mut Lease) -> Outcome<Option<Exchange>> {
         let can_commit = self.call.remote().await?.hello.has(feature::SAVE);
-        let mut pipeline = Pipeline::new(self.call, Direction::Up, Role::Mutation);
+        let mut pipeline = Pipeline::up(self.call, Role::Mutation, self.source.size());
         let (size, mut written, mut commit) = (self.source.size(), self.sent, None);
         while written < size {
             let stops = || self.call.is_aborted() && !self.is_append;
             match pipeline.step(self.sent < size && !stops()).await? {
                 // The abort came during the wait for this turn.
-                Step::Turn(_) if stops() => {}
-                Step::Turn(most) => {
-                    let length = most.min(size - self.sent);
-                    let (piece, load) = (self.source.read(self.sent, length)?, Load::Piece(Direction::Up, length));
-                    pipeline.send(&Request::WriteChunk { handle: lease.handle }, &piece, length, load)?;
+                Step::Turn if stops() => {}
+                Step::Turn => {
+                    let piece = self.call.cut_piece(self.source, self.sent, Extent::Piece)?;
+                    let (request, length) = (Request::WriteChunk { handle: lease.handle }, piece.bytes.len());
+                    pipeline.push(self.call.send_piece(&request, &piece, None)?, length);
                     self.sent += length;
                     if can_commit && self.sent == size {
                         commit = Some(lease.end(self.call, &Request::SaveCommit { handle: lease.handle })?);

@@ -1,9 +1,13 @@
-//! The real client against the link's real stream, in memory and on a virtual clock. A minute's outage takes no time,
-//! and every run repeats exactly.
+//! The real client against the relay's real session and the daemon's real flow control, in memory and on a virtual
+//! clock. A minute's outage takes no time, every run repeats exactly, and a delay is a count and not a timing.
 
+mod calls;
+mod content;
+mod daemon;
 mod faults;
 mod network;
-mod pacing;
 mod relay;
 mod sessions;
+mod streams;
+mod transfers;
 mod world;

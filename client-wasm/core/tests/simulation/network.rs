@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use fastrand::Rng;
 use pi_env_client::Millis;
 
 pub enum Packet {
@@ -37,16 +38,24 @@ impl Wire {
 }
 
 /// One direction of the path, which all sockets share.
-#[derive(Clone, Copy)]
 pub struct Path {
     pub delay: Millis,
     pub bytes_per_ms: f64,
+    /// Each packet is delayed by up to this much more, and those behind it wait for it.
+    pub jitter: Millis,
     free_at: Millis,
+    rng: Rng,
 }
 
 impl Path {
     pub fn new(round_trip: Millis, megabits: f64) -> Self {
-        Self { delay: round_trip / 2.0, bytes_per_ms: megabits * 125.0, free_at: 0.0 }
+        Self {
+            delay: round_trip / 2.0,
+            bytes_per_ms: megabits * 125.0,
+            jitter: 0.0,
+            free_at: 0.0,
+            rng: Rng::with_seed(1),
+        }
     }
 
     pub fn carry(&mut self, now: Millis, wire: &mut Wire, packet: Packet) {
@@ -55,6 +64,6 @@ impl Path {
         }
         let bytes = if let Packet::Message(message) = &packet { message.len() } else { 0 };
         self.free_at = self.free_at.max(now) + bytes as f64 / self.bytes_per_ms;
-        wire.packets.push_back((self.free_at + self.delay, packet));
+        wire.packets.push_back((self.free_at + self.delay + self.rng.f64().powi(3) * self.jitter, packet));
     }
 }

@@ -2,8 +2,10 @@
 
 use pi_env_client::{Signal, Status};
 
+use crate::content::noise;
+use crate::daemon::{ALL_FEATURES, STOCK_FEATURES};
 use crate::relay::GRACE_MS;
-use crate::world::{World, noise};
+use crate::world::World;
 
 #[test]
 fn a_silent_socket_is_replaced_within_ten_seconds_of_a_call() {
@@ -91,24 +93,24 @@ fn a_write_aborted_during_an_outage_is_never_sent() {
     assert!(job.is_done());
     assert_eq!(world.finish(job).unwrap_err().code, "aborted");
     world.pass(120_000.0);
-    assert_eq!((world.client.stats().reconnects, world.relay.count("write")), (1, 0));
+    assert_eq!((world.client.stats().reconnects, world.daemon.count("write")), (1, 0));
 }
 
 #[test]
 fn a_later_write_waits_for_the_reply_to_an_aborted_one() {
     let mut world = World::connected(50.0, 1.0);
-    world.relay.stuck = Some(("/first".into(), Vec::new()));
+    world.daemon.stuck = Some(("/first".into(), Vec::new()));
     world.silence(60_000.0);
     let first = world.write("/first", b"old".to_vec());
     world.client.signal(world.now, first.id, Signal::Abort);
     assert_eq!(world.finish(first).unwrap_err().code, "aborted");
     let second = world.write("/second", b"new".to_vec());
-    while world.relay.count("write") == 0 {
+    while world.daemon.count("write") == 0 {
         world.pass(100.0);
     }
     world.pass(5_000.0);
-    assert_eq!(world.relay.count("write"), 1);
-    world.relay.unstick();
+    assert_eq!(world.daemon.count("write"), 1);
+    world.daemon.unstick();
     world.pass(200.0);
     assert!(second.is_done());
 }
@@ -116,7 +118,7 @@ fn a_later_write_waits_for_the_reply_to_an_aborted_one() {
 #[test]
 fn a_write_that_never_ends_does_not_stop_later_ones_for_good() {
     let mut world = World::connected(50.0, 1.0);
-    world.relay.stuck = Some(("/fifo".into(), Vec::new()));
+    world.daemon.stuck = Some(("/fifo".into(), Vec::new()));
     let first = world.write("/fifo", b"old".to_vec());
     world.client.signal(world.now, first.id, Signal::Abort);
     world.finish(first).unwrap_err();
@@ -127,21 +129,25 @@ fn a_write_that_never_ends_does_not_stop_later_ones_for_good() {
 
 #[test]
 fn reads_stuck_on_a_dead_mount_do_not_hold_up_other_transfers() {
-    let mut world = World::connected(50.0, 10.0);
-    world.relay.files.extend([("/dead".into(), noise(1, 4 << 20)), ("/live".into(), noise(2, 1 << 20))]);
-    world.relay.stuck = Some(("/dead".into(), Vec::new()));
-    let dead = world.read("/dead");
-    world.pass(500.0);
-    let live = world.read("/live");
-    world.finish(live).unwrap();
-    assert!(!dead.is_done() && world.now < 10_000.0, "{} ms", world.now);
+    for features in [ALL_FEATURES, STOCK_FEATURES] {
+        let mut world = World::new(0, 50.0, 10.0).connect(features);
+        world.daemon.files.extend([("/dead".into(), noise(1, 4 << 20)), ("/live".into(), noise(2, 2 << 20))]);
+        world.daemon.stuck = Some(("/dead".into(), Vec::new()));
+        let dead = world.read("/dead");
+        world.pass(2_000.0);
+        let live = world.read("/live");
+        world.finish(live).unwrap();
+        assert!(!dead.is_done() && world.now < 10_000.0, "{} ms", world.now);
+    }
 }
 
 #[test]
 fn a_write_in_pieces_fails_if_its_close_does() {
-    let mut world = World::connected(50.0, 100.0);
-    world.relay.fails_to_close = true;
-    let job = world.write("/file", noise(1, 1 << 20));
-    assert_eq!(world.finish(job).unwrap_err().code, "ENOSPC");
-    assert_eq!(world.relay.count("close"), 1);
+    for (features, last_op) in [(ALL_FEATURES, "saveCommit"), (STOCK_FEATURES, "close")] {
+        let mut world = World::new(0, 50.0, 100.0).connect(features);
+        world.daemon.fails_to_close = true;
+        let job = world.write("/file", noise(1, 2 << 20));
+        assert_eq!(world.finish(job).unwrap_err().code, "ENOSPC");
+        assert_eq!(world.daemon.count(last_op), 1);
+    }
 }

@@ -84,7 +84,7 @@ impl Request {
         let program = |role, credit| Meaning { credit, ..Meaning::new(Access::Exec, role).undo(Undo::Cancel) };
         let write_and_keep = |keep| write.undo(if keep { Undo::CloseHandle } else { Undo::Nothing });
         match self {
-            Hello { .. } => Meaning::new(Access::Any, Role::Read).prompt(),
+            Hello { .. } | Pace { .. } => Meaning::new(Access::Any, Role::Read).prompt(),
             Close { .. } => Meaning::new(Access::Any, Role::Read),
 
             Lstat { .. } | Realpath { .. } | Fstat { .. } => read.prompt(),

@@ -118,6 +118,10 @@ pub enum Request {
         target: RequestId,
         offset: u64,
     },
+    /// Feature `pacing`: changes how the daemon paces what it sends. Handled as it is read; gives `{}`.
+    Pace {
+        mode: PaceMode,
+    },
     /// Answered by the relay, with a [`crate::reply::Terminals`].
     ListTerminals,
     /// Answered by the relay: first the recent output as `replay` events of `target`, then a
@@ -135,6 +139,17 @@ pub enum Request {
     /// Any other `op`.
     #[serde(other, skip_serializing)]
     Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PaceMode {
+    /// The client answers marks from now on. If it did already, the daemon forgets what it has learnt of the path.
+    On,
+    /// From the relay: no receipts will come for a while, and programs should run on as far as their credit goes.
+    Away,
+    /// From the relay: that client is gone, so all that waits is sent at once.
+    Off,
 }
 
 impl Request {

@@ -3,6 +3,7 @@
 mod buffers;
 mod lifetime;
 mod owners;
+mod pacing;
 mod requests;
 
 use std::time::Duration;
