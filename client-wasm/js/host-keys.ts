@@ -13,20 +13,20 @@ export interface HostKeyScan {
 
 /** Fetches the key, and trusts nothing. */
 export function scanHostKey(connection: Connection): Promise<HostKeyScan> {
-  return errand(connection, "scanHostKey", {});
+  return hostKeyRequest(connection, "scanHostKey", {});
 }
 
 /** Trusts the lines of a scan. A key that has changed must be forgotten first. */
 export async function acceptHostKey(connection: Connection, lines: readonly string[]): Promise<void> {
-  await errand(connection, "acceptHostKey", { lines });
+  await hostKeyRequest(connection, "acceptHostKey", { lines });
 }
 
 export async function forgetHostKey(connection: Connection): Promise<void> {
-  await errand(connection, "forgetHostKey", {});
+  await hostKeyRequest(connection, "forgetHostKey", {});
 }
 
 /** Runs on a socket of its own, so the connection's session and state are not touched. */
-async function errand<N extends `${"scan" | "accept" | "forget"}HostKey`>(
+async function hostKeyRequest<N extends `${"scan" | "accept" | "forget"}HostKey`>(
   connection: Connection,
   name: N,
   args: Arguments[N],

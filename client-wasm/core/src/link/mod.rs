@@ -1,12 +1,12 @@
 //! The client's end of `docs/link.md`: it dials, opens or resumes the session, and dials again when the socket fails.
 //!
-//! This file has the socket's life, and `setbacks` what follows each way in which it can end.
+//! This file follows a socket from its dial to its end. `retry` decides what to do when one fails.
 
 mod drain;
 mod effect;
 mod liveness;
+mod retry;
 mod session;
-mod setbacks;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -18,9 +18,9 @@ use pi_env_protocol::reply::Hello;
 
 pub use self::effect::{Effect, SocketId, Status};
 use self::liveness::{Liveness, Verdict};
+use self::retry::Outage;
 use self::session::Session;
 pub use self::session::random_id;
-use self::setbacks::Outage;
 use crate::{Failure, Host, Options, Outcome, code};
 
 const TOKEN_LIMIT_MS: Millis = 30_000.0;
@@ -55,8 +55,8 @@ pub struct Link {
     host: Rc<dyn Host>,
     target: String,
     can_renew: bool,
-    /// Sent in place of a session's opening message.
-    pub errand: Option<HostKeyAction>,
+    /// If set, the next socket carries this request and opens no session.
+    pub host_key_request: Option<HostKeyAction>,
     phase: Phase,
     socket: SocketId,
     session: Session,
@@ -74,7 +74,7 @@ impl Link {
             host,
             target: options.target,
             can_renew: options.can_renew,
-            errand: None,
+            host_key_request: None,
             phase: Phase::Idle,
             socket: SocketId::default(),
             liveness: Liveness::default(),
@@ -148,14 +148,14 @@ impl Link {
             _ if socket != self.socket => {}
             (Phase::AwaitingToken { .. }, Ok(token)) => {
                 let target = self.target.clone();
-                let opening = match self.errand.clone() {
+                let opening = match self.host_key_request.clone() {
                     Some(action) => ClientControl::HostKey(HostKey { version: LINK_VERSION, token, target, action }),
                     None => self.session.opening(token, target, trace),
                 };
                 self.phase = Phase::Dialing { since: now, opening: encode(&opening) };
                 self.effects.push_back(Effect::Dial(socket, self.session.route.clone()));
             }
-            (Phase::AwaitingToken { .. }, Err(failure)) => self.stumble(now, failure),
+            (Phase::AwaitingToken { .. }, Err(failure)) => self.handle_dial_failure(now, failure),
             (_, Ok(token)) => self.effects.push_back(Effect::Send(encode(&ClientControl::Renew { token }))),
             // The relay will say `expired`, and the dial after that asks again.
             (_, Err(_)) => {}
@@ -267,21 +267,24 @@ impl Link {
             return;
         }
         match self.phase {
-            _ if now >= self.grace_end() => self.outlive_grace(),
+            _ if now >= self.grace_end() => self.handle_grace_end(),
             Phase::Backoff { .. } => self.dial(now),
             Phase::AwaitingToken { .. } => {
-                self.stumble(now, Failure::new(code::TOKEN_FAILED, "the token function gave no answer in 30 s"));
+                self.handle_dial_failure(
+                    now,
+                    Failure::new(code::TOKEN_FAILED, "the token function gave no answer in 30 s"),
+                );
             }
             Phase::Dialing { .. } => {
                 let message = "the relay gave no answer in 8 s; check `url`, the network and any firewall";
-                self.stumble(now, Failure::new(code::UNREACHABLE, message));
+                self.handle_dial_failure(now, Failure::new(code::UNREACHABLE, message));
             }
             _ => match self.liveness.check(now, call_waits || !self.is_open()) {
                 Verdict::Wait => {}
                 Verdict::Ping => self.session.stream.ping(),
                 Verdict::GiveUp => {
                     let message = "the link to the relay has gone silent; check the network";
-                    self.stumble(now, Failure::new(code::UNREACHABLE, message));
+                    self.handle_dial_failure(now, Failure::new(code::UNREACHABLE, message));
                 }
             },
         }

@@ -1,4 +1,4 @@
-//! Input to a terminal or a process. Writes stand in line, and wait while too much is unanswered.
+//! Input to a terminal or a process. Writes are queued in order, and wait while too much input is in flight.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -37,7 +37,7 @@ impl Input {
         Self { target, generation, is_terminal, ended, line, unanswered, unanswered_bytes }
     }
 
-    /// Sends the waiting writers away.
+    /// Fails the writes that are still queued.
     pub fn end(&self, call: &Call) {
         self.ended.set(true);
         call.state().runnable.extend(self.line.borrow().iter());
@@ -121,7 +121,7 @@ pub async fn write(call: &Call, opener: CallId, source: Option<&dyn Source>) -> 
     Input::of(call, opener)?.write(call, source).await
 }
 
-/// `resize`. It does not stand in line, since a program that reads nothing may still redraw.
+/// `resize`. It is not queued behind writes, since a program that reads nothing may still redraw.
 pub async fn resize(call: &Call, opener: CallId, size: [f64; 2]) -> Outcome<()> {
     let (target, [cols, rows]) = (Input::of(call, opener)?.target, dimensions(size)?);
     call.request(Request::PtyResize { target, cols, rows }).await.map(drop)

@@ -14,7 +14,7 @@ pub async fn info(call: &Call) -> Outcome<String> {
 
 /// Works on the target's host key. It takes the place of a session, so it needs a client of its own.
 pub async fn host_key(call: &Call, action: HostKeyAction) -> Outcome<HostKeys> {
-    call.state().link.errand = Some(action);
+    call.state().link.host_key_request = Some(action);
     call.wait(|state| match state.host_keys.take() {
         Some(keys) => Some(Ok(keys)),
         None => call.poll_ready(state, Role::Read)?.err().map(Err),

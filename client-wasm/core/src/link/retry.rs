@@ -24,7 +24,7 @@ pub struct Outage {
 }
 
 impl Link {
-    /// A socket failed. A session is worth dialling for until its grace ends, whereas a first open must soon answer.
+    /// Handles a failed socket. An open session is retried until its grace ends, but a first open gives up soon.
     pub(super) fn retry(&mut self, now: Millis, failure: Failure) {
         let since = *self.outage.since.get_or_insert(now);
         let patience = if self.outage.reached_relay { OPEN_PATIENCE_MS } else { 0.0 };
@@ -35,7 +35,7 @@ impl Link {
             return self.give_up_opening(failure);
         }
         if now >= self.grace_end() {
-            return self.outlive_grace();
+            return self.handle_grace_end();
         }
         if self.is_open() {
             self.events.push_back(Event::Paused);
@@ -51,8 +51,9 @@ impl Link {
         self.phase = Phase::Backoff { until: now + longest * (1.0 - jitter) };
     }
 
-    /// A step timed out or had no token. A first open has then taken long enough.
-    pub(super) fn stumble(&mut self, now: Millis, failure: Failure) {
+    /// Handles a timeout or a missing token. Retries if this session has ever reached the relay, and otherwise fails
+    /// the open, so that a wrong URL is reported quickly.
+    pub(super) fn handle_dial_failure(&mut self, now: Millis, failure: Failure) {
         if self.session.is_established() || self.outage.reached_relay {
             self.retry(now, failure);
         } else {
@@ -60,7 +61,7 @@ impl Link {
         }
     }
 
-    /// The names stay: if the relay did start the session, the next open finds it.
+    /// Keeps the session's id, so that the next open finds the session if the relay did start it.
     fn give_up_opening(&mut self, failure: Failure) {
         self.end(Status::Idle, failure);
     }
@@ -99,7 +100,7 @@ impl Link {
         since.map_or(Millis::INFINITY, |since| since + self.session.grace_ms)
     }
 
-    pub(super) fn outlive_grace(&mut self) {
+    pub(super) fn handle_grace_end(&mut self) {
         let message = "the session is lost: the relay could not be reached again within its `grace`; the next call \
                        opens a new one";
         self.end(Status::Idle, Failure::new(refusal::LOST, message));
