@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let (mut shown, mut answers) = (Vec::new(), Vec::new());
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["new", cols, rows] => screen = Screen::new(cols.parse()?, rows.parse()?),
-            ["resize", cols, rows] => screen.resize(cols.parse()?, rows.parse()?),
+            ["resize", cols, rows] => screen.resize(cols.parse()?, rows.parse()?, &mut shown),
             ["feed", hex] => screen.feed(&from_hex(hex)?, &mut shown, &mut answers),
             ["replay"] => shown = screen.replay(),
             _ => return Err(format!("unknown command: {line}").into()),

@@ -62,11 +62,7 @@ impl GridCell for Cell {
 
 /// How many columns a printable character takes: 0, 1 or 2.
 pub fn width_of(character: char) -> usize {
-    match character {
-        // Terminals show the soft hyphen.
-        '\u{ad}' => 1,
-        _ => character.width().map_or(1, |width| width.min(2)),
-    }
+    character.width().unwrap_or(1)
 }
 
 /// Blanks the wide character, if there is one, that lies on both sides of the left edge of column `x`.

@@ -25,6 +25,11 @@ impl Charset {
         self.replacements().and_then(replace).unwrap_or(character)
     }
 
+    /// What to print while this set is active, so that the character appears.
+    pub fn source_of(self, character: char) -> char {
+        (' '..='~').find(|&source| self.translate(source) == character).unwrap_or(character)
+    }
+
     /// The ASCII characters that change, and what each becomes.
     fn replacements(self) -> Option<(&'static str, &'static str)> {
         let national = match self.0 {

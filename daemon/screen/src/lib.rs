@@ -20,6 +20,8 @@ mod scanner;
 mod strings;
 mod style;
 mod terminal;
+#[cfg(test)]
+mod tests;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -29,7 +31,7 @@ use terminal::Terminal;
 /// A wider terminal is treated as this wide. Memory and the time of an erase grow with the size.
 pub const MAX_COLS: u16 = 1000;
 /// A taller terminal is treated as this tall.
-pub const MAX_ROWS: u16 = 500;
+pub const MAX_ROWS: u16 = 1000;
 
 /// Aborts any escape sequence that a terminal is in the middle of.
 const CANCEL: u8 = 0x18;
@@ -56,6 +58,11 @@ impl Size {
     fn clamped(cols: u16, rows: u16) -> Size {
         Size { cols: cols.clamp(2, MAX_COLS).into(), rows: rows.clamp(1, MAX_ROWS).into() }
     }
+
+    /// The sequence that tells viewers this size. It is xterm's request to resize the window.
+    fn announcement(self) -> String {
+        format!("\x1b[8;{};{}t", self.rows, self.cols)
+    }
 }
 
 impl Screen {
@@ -63,6 +70,11 @@ impl Screen {
     pub fn new(cols: u16, rows: u16) -> Screen {
         let size = Size::clamped(cols, rows);
         Screen { scanner: Scanner::default(), terminal: Terminal::new(size), size }
+    }
+
+    /// Tells a program that asks for the default colours that they are black on white, and not white on black.
+    pub fn set_light_theme(&mut self, is_light: bool) {
+        self.terminal.has_light_theme = is_light;
     }
 
     /// Takes the program's output.
@@ -90,18 +102,22 @@ impl Screen {
     }
 
     /// Changes the size, and wraps long lines anew as xterm.js does.
-    pub fn resize(&mut self, cols: u16, rows: u16) {
+    ///
+    /// Appends the new size to `shown`, so that every viewer can change its own at the same place in the output.
+    pub fn resize(&mut self, cols: u16, rows: u16, shown: &mut Vec<u8>) {
         let size = Size::clamped(cols, rows);
         if size == self.size {
             return;
         }
         self.size = size;
+        shown.extend_from_slice(size.announcement().as_bytes());
         if catch_unwind(AssertUnwindSafe(|| self.terminal.resize(size))).is_err() {
             self.terminal = Terminal::new(size);
         }
     }
 
-    /// Bytes that bring an xterm.js of this size to this state, whatever it showed before. They contain no query.
+    /// Bytes that announce the size, and then bring an xterm.js of that size to this state, whatever it showed before.
+    /// They contain no query.
     pub fn replay(&self) -> Vec<u8> {
         catch_unwind(AssertUnwindSafe(|| replay::replay(&self.terminal)))
             .unwrap_or_else(|_| replay::replay(&Terminal::new(self.size)))

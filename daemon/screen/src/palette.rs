@@ -29,9 +29,11 @@ impl Entry {
         format!("\x1b]{name};rgb:{red:04x}/{green:04x}/{blue:04x}\x1b\\")
     }
 
-    /// The host cannot know a viewer's theme, so this is xterm.js's default one.
-    pub fn default_colour(self) -> Rgb {
+    /// The host cannot know a viewer's theme, so this is xterm.js's default one, or that with black and white swapped.
+    pub fn default_colour(self, is_light: bool) -> Rgb {
         match self {
+            Entry::Special(11) if is_light => [255; 3],
+            Entry::Special(_) if is_light => [0; 3],
             Entry::Special(11) => [0; 3],
             Entry::Special(_) => [255; 3],
             Entry::Indexed(index @ ..16) => {

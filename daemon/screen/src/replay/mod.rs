@@ -8,6 +8,7 @@ mod writer;
 
 use alacritty_terminal::grid::GridCell;
 
+use crate::CANCEL;
 use crate::buffer::{Buffer, SavedCursor};
 use crate::cell::Cell;
 use crate::charset::{Charset, Charsets};
@@ -16,9 +17,8 @@ use crate::style::Style;
 use crate::terminal::Terminal;
 use writer::Writer;
 
-/// Cancels a sequence that is under way, resets the terminal, and then resets what xterm.js keeps even so: the
-/// cursor's visibility, the new line mode and the palette.
-const RESET: &str = "\x18\x1bc\x1b[?25h\x1b[20l\x1b]104\x1b\\\x1b]110\x1b\\\x1b]111\x1b\\\x1b]112\x1b\\";
+/// Resets the terminal, and then what xterm.js keeps even so: the cursor's visibility, the new line mode and the palette.
+const RESET: &str = "\x1bc\x1b[?25h\x1b[20l\x1b]104\x1b\\\x1b]110\x1b\\\x1b]111\x1b\\\x1b]112\x1b\\";
 
 /// These two switch screens and leave the saved cursor alone.
 const SHOW_ALTERNATE: &str = "\x1b[?1047h";
@@ -33,7 +33,8 @@ pub fn replay(terminal: &Terminal) -> Vec<u8> {
         false => (&terminal.buffer, &terminal.hidden_buffer),
     };
     let mut out = Writer::new(&terminal.strings);
-    out.text(RESET);
+    // The viewer may be in the middle of a sequence.
+    write!(out, "{}{}{RESET}", char::from(CANCEL), normal.size.announcement());
     write!(out, "\x1b]1;{}\x1b\\\x1b]2;{}\x1b\\", terminal.icon_name, terminal.title);
     for (entry, &colour) in &terminal.palette {
         out.text(&entry.sequence(colour));
@@ -149,7 +150,7 @@ fn write_cursor(out: &mut Writer, terminal: &Terminal) {
             if modes.insert {
                 write!(out, "\x1b[{}P", buffer.x - x);
             }
-            out.cell(&row[x]);
+            out.cell(&Cell { character: row[x].character.map(|shown| charsets.active.source_of(shown)), ..row[x] });
         }
         Some(x) => {
             out.cell(&Cell { character: row[x].character.or(Some(' ')), ..row[x] });

@@ -2,7 +2,7 @@
 
 use super::Terminal;
 use crate::buffer::SavedCursor;
-use crate::style::Style;
+use crate::style::{Colour, Style};
 
 impl Terminal {
     /// In origin mode `y` counts from the top of the region. xterm.js also passes the results of relative moves through
@@ -116,17 +116,17 @@ impl Terminal {
     }
 
     pub(super) fn save_cursor(&mut self) {
-        // Of an underline, xterm.js saves only whether there is one.
-        let Style { foreground, background, attributes, underline, .. } = self.pen;
-        let pen = Style { foreground, background, attributes, underline: underline.min(1), ..Style::default() };
+        let pen = Style { underline: self.pen.underline.min(1), underline_colour: Colour::Default, ..self.pen };
         let line = self.buffer.scrollback() + self.buffer.y;
         self.buffer.saved = SavedCursor { x: self.buffer.x, line, pen, charset: self.charsets.active };
     }
 
     pub(super) fn restore_cursor(&mut self) {
         let SavedCursor { x, line, pen, charset } = self.buffer.saved;
+        // xterm.js saves only whether there was an underline or a link. Their details stay those of the current pen.
         let underline = if pen.underline == 0 { 0 } else { self.pen.underline.max(1) };
-        self.pen = Style { underline, underline_colour: self.pen.underline_colour, link: self.pen.link, ..pen };
+        let link = self.pen.link.filter(|_| pen.underline > 0 || pen.link.is_some());
+        self.pen = Style { underline, link, underline_colour: self.pen.underline_colour, ..pen };
         self.charsets.active = charset;
         (self.buffer.x, self.buffer.y) = (x, line.saturating_sub(self.buffer.scrollback()));
         self.clamp_cursor();

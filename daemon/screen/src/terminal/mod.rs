@@ -32,6 +32,7 @@ pub struct Terminal {
     pub modes: Modes,
     pub charsets: Charsets,
     pub palette: Palette,
+    pub has_light_theme: bool,
     pub title: String,
     pub icon_name: String,
     pub strings: Strings,
@@ -52,6 +53,7 @@ impl Terminal {
             modes: Modes::default(),
             charsets: Charsets::default(),
             palette: Palette::new(),
+            has_light_theme: false,
             title: String::new(),
             icon_name: String::new(),
             strings: Strings::default(),
@@ -208,6 +210,7 @@ impl Terminal {
     fn add_string(&mut self, text: &str) -> Option<StringId> {
         let lines = self.buffer.lines().chain(self.hidden_buffer.lines());
         let in_cells = lines.flat_map(|(cells, _)| cells).flat_map(|cell| [cell.marks, cell.style.link]);
-        self.strings.add(text, in_cells.chain([self.pen.link]).flatten())
+        let in_pens = [self.pen, self.buffer.saved.pen, self.hidden_buffer.saved.pen].map(|pen| pen.link);
+        self.strings.add(text, in_cells.chain(in_pens).flatten())
     }
 }

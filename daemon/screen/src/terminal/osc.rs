@@ -55,7 +55,7 @@ impl Terminal {
         let (mut changes, mut has_query) = (String::new(), false);
         for (entry, request) in requests {
             if request == "?" {
-                let colour = self.palette.get(&entry).copied().unwrap_or(entry.default_colour());
+                let colour = self.palette.get(&entry).copied().unwrap_or(entry.default_colour(self.has_light_theme));
                 answers.extend_from_slice(entry.sequence(colour).as_bytes());
                 has_query = true;
             } else if let Some(colour) = parse_colour(request) {

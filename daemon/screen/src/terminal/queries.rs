@@ -21,7 +21,7 @@ impl From<bool> for ModeReport {
 }
 
 impl Terminal {
-    /// Returns `None` if the sequence is not a query.
+    /// Returns `None` if the sequence is for the viewers.
     pub(super) fn answer_csi(&self, intermediates: &[u8], action: char, param: u16) -> Option<String> {
         let (row, column, size) = (self.buffer.y + 1, self.buffer.x + 1, self.buffer.size);
         Some(match (intermediates, action, param) {
@@ -36,6 +36,8 @@ impl Terminal {
             (b"", 't', 18) => format!("\x1b[8;{};{}t", size.rows, size.cols),
             // Sizes in pixels differ between viewers. By default xterm.js does not tell them either.
             (b"", 't', 14 | 16) => String::new(),
+            // A program cannot resize the terminal, and viewers would take its request for the real size.
+            (b"", 't', 8) => String::new(),
             _ => return None,
         })
     }

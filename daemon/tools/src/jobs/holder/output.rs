@@ -1,6 +1,7 @@
 //! What a holder does with its program's output before it logs it, for each kind of job.
 
 use pi_env_common::output::{SpillFile, TextDecoder};
+use pi_env_common::sys::TerminalSize;
 use pi_env_protocol::event::OutputStream;
 use pi_env_protocol::tools::jobs::{JobDefinition, JobState, Position};
 use pi_env_screen::Screen;
@@ -43,7 +44,11 @@ impl Output {
     /// The definition's terminal size must have been checked.
     pub fn new(definition: &JobDefinition) -> Self {
         let kind = match (definition.terminal, &definition.exec) {
-            (Some([cols, rows]), _) => Kind::Terminal(Box::new(Screen::new(cols as u16, rows as u16))),
+            (Some([cols, rows]), _) => {
+                let mut screen = Screen::new(cols as u16, rows as u16);
+                screen.set_light_theme(has_light_theme(definition));
+                Kind::Terminal(Box::new(screen))
+            }
             (None, Some(rules)) => {
                 Kind::Exec { decoders: Default::default(), spill: rules.spill.map(SpillFile::new).map(Box::new) }
             }
@@ -60,6 +65,15 @@ impl Output {
 
     pub fn screen(&mut self) -> Option<&mut Screen> {
         if let Kind::Terminal(screen) = &mut self.kind { Some(screen) } else { None }
+    }
+
+    /// Resizes a terminal's screen, and logs the new size for its viewers.
+    pub fn resize(&mut self, size: TerminalSize) {
+        if let Kind::Terminal(screen) = &mut self.kind {
+            let mut shown = Vec::new();
+            screen.resize(size.cols, size.rows, &mut shown);
+            self.log.append(OutputStream::Stdout, &shown);
+        }
     }
 
     pub fn push(&mut self, stream: OutputStream, bytes: &[u8]) -> Reaction {
@@ -111,4 +125,10 @@ impl Output {
             last_screen,
         )
     }
+}
+
+/// By a convention among terminals, `COLORFGBG` ends with the palette index of the background. 7 and 15 are the whites.
+fn has_light_theme(definition: &JobDefinition) -> bool {
+    let is_light = |colours: &str| matches!(colours.rsplit(';').next(), Some("7" | "15"));
+    definition.env.iter().any(|(name, value)| name == "COLORFGBG" && is_light(value))
 }

@@ -86,10 +86,13 @@ fn take_input(shared: &Shared, input: JobInput, bytes: &[u8]) -> Outcome<Done> {
         }
         JobInput::Resize(size) => {
             // A size that cannot be used is ignored, as it is for a plain terminal, and later input still counts.
-            if let (Ok(size), Some(screen)) = (terminal_size(size), shared.state().output.screen())
+            let mut state = shared.state();
+            if let Ok(size) = terminal_size(size)
+                && !state.has_ended()
                 && shared.child.resize(size).is_ok()
             {
-                screen.resize(size.cols, size.rows);
+                state.output.resize(size);
+                state.answer_watchers();
             }
         }
     }
