@@ -70,6 +70,24 @@ pub fn open_terminal() -> io::Result<(File, File, PathBuf)> {
     Ok((ours, open(path)?, path.into()))
 }
 
+/// Gives every signal its default action. It may be called between fork and exec.
+///
+/// This asks the kernel directly. The C library refuses to change the signals that it uses for threads, and glibc's
+/// `posix_spawn`, which starts a job's holder, leaves those ignored.
+pub fn reset_signal_actions() {
+    const LAST_SIGNAL: libc::c_long = 64;
+    const SIGNAL_SET_BYTES: usize = 8;
+    // In the kernel's `sigaction`, all zeroes mean the default action with no flags.
+    let default_action = [0u64; 4];
+    for signal in 1..=LAST_SIGNAL {
+        let no_old_action = std::ptr::null_mut::<u64>();
+        // SAFETY: the array is as large as the kernel's structure. SIGKILL and SIGSTOP only make the call fail.
+        unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, signal, default_action.as_ptr(), no_old_action, SIGNAL_SET_BYTES)
+        };
+    }
+}
+
 /// The ids of all processes that this user can see.
 pub fn all_processes() -> Vec<pid_t> {
     numbers_in("/proc")

@@ -52,6 +52,14 @@ pub fn open_terminal() -> io::Result<(File, File, PathBuf)> {
     Ok((ours, open(path)?, path.into()))
 }
 
+pub fn reset_signal_actions() {
+    // SIGUSR2 is the last signal here.
+    for signal in 1..=libc::SIGUSR2 {
+        // SAFETY: no handler is installed. SIGKILL and SIGSTOP only make the call fail.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
 pub fn all_processes() -> Vec<pid_t> {
     // SAFETY: without a buffer the call only counts. With one, the pointer and the size in bytes describe `pids`.
     unsafe {

@@ -26,8 +26,6 @@ pub const HAS_TERMINALS: bool = true;
 
 const BUSY_RETRIES: usize = 10;
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
-/// The last of Linux's real-time signals. A number that the system does not have is refused, which does no harm.
-const LAST_SIGNAL: libc::c_int = 64;
 const MAX_NAME_BYTES: usize = 255;
 /// Linux passes no longer variable to a program.
 const MAX_SEARCH_PATH_BYTES: usize = 128 * 1024;
@@ -175,9 +173,7 @@ impl Image {
             // The child enlists itself, so there is no moment at which it runs unknown to the watchdog.
             libc::signal(libc::SIGPIPE, libc::SIG_IGN);
             watchdog::enlist(pid)?;
-            for signal in 1..=LAST_SIGNAL {
-                libc::signal(signal, libc::SIG_DFL);
-            }
+            flavour::reset_signal_actions();
             libc::sigprocmask(libc::SIG_SETMASK, &signal_set(&[]), std::ptr::null_mut());
             let mut error = self.execute();
             // Another child that has not reached its exec may still hold a file that the client has written and closed.
