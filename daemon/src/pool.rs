@@ -1,7 +1,7 @@
 //! Workers for calls that may block for good, as on a FIFO or a dead mount.
 //!
 //! While jobs wait, the [`Pool`] keeps one worker that runs none, so no job ever waits for another. A [`Lane`] runs
-//! jobs on it one after the other. A job that cannot run is dropped, and its `Responder` then says so.
+//! jobs on it one after the other. A job that cannot run is dropped, and its `Responder` then sends an error.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,10 +12,12 @@ use crate::threads::{self, lock, wait_until};
 
 pub const MAX_WORKERS: usize = 4096;
 const MAX_IDLE_WORKERS: usize = 8;
-const IDLE_LIFE: Duration = Duration::from_secs(1);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A piece of work that may block. If it cannot be run, it is dropped.
 pub type Job = Box<dyn FnOnce() + Send>;
 
+/// Threads that run jobs. It grows to [`MAX_WORKERS`] while jobs block, and shrinks to nothing when it is idle.
 #[derive(Default)]
 pub struct Pool {
     state: Mutex<State>,
@@ -31,7 +33,7 @@ struct State {
 }
 
 impl Pool {
-    /// Whether the job will run.
+    /// Queues the job without blocking. Gives false, and drops the job, if no worker can be had for it.
     pub fn run(self: &Arc<Self>, job: Job) -> bool {
         let mut state = lock(&self.state);
         if state.idle == 0 && state.workers >= MAX_WORKERS {
@@ -61,7 +63,7 @@ impl Pool {
     fn work(self: Arc<Self>) {
         let mut state = lock(&self.state);
         loop {
-            state = wait_until(&self.queued, state, Some(IDLE_LIFE), |state| !state.jobs.is_empty());
+            state = wait_until(&self.queued, state, Some(IDLE_TIMEOUT), |state| !state.jobs.is_empty());
             state.idle -= 1;
             let Some(job) = state.jobs.pop_front() else { break };
             if !state.jobs.is_empty() {
@@ -79,12 +81,12 @@ impl Pool {
     }
 }
 
-/// Keeps a panic to the job that raised it.
+/// Runs `job` and catches its panic, so that a bug fails one request and not the thread.
 pub fn survive(job: impl FnOnce()) {
     let _ = catch_unwind(AssertUnwindSafe(job));
 }
 
-/// Jobs that run in the order of their arrival.
+/// A serial queue on the pool: its jobs run one at a time, in the order of their arrival, and share one worker.
 #[derive(Default)]
 pub struct Lane {
     /// The waiting jobs, or `None` while no worker is on the lane.
@@ -98,7 +100,12 @@ impl Lane {
             return waiting.push_back(job);
         }
         let lane = self.clone();
-        let drain = move || std::iter::once(job).chain(std::iter::from_fn(|| lane.next())).for_each(survive);
+        let drain = move || {
+            survive(job);
+            while let Some(next) = lane.next() {
+                survive(next);
+            }
+        };
         if pool.run(Box::new(drain)) {
             *waiting = Some(VecDeque::new());
         }

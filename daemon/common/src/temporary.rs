@@ -27,7 +27,9 @@ fn six_characters() -> String {
 
 /// A UUID of version 4.
 pub fn uuid() -> String {
-    let hex = format!("{:016x}{:016x}", random() & !0xf000 | 0x4000, random() >> 2 | 1 << 63);
+    let with_version = (random() & !0xf000) | 0x4000;
+    let with_variant = (random() >> 2) | (1 << 63);
+    let hex = format!("{with_version:016x}{with_variant:016x}");
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
 
@@ -68,6 +70,7 @@ impl Drop for Draft {
     }
 }
 
+/// Removes the file of every [`Draft`] that still exists. The daemon calls it as it exits, when no destructor runs.
 pub fn remove_drafts() {
     let drafts = std::mem::take(&mut *lock(&DRAFTS));
     for path in drafts {

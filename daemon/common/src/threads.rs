@@ -1,10 +1,10 @@
-//! Threads and locks that outlive a panic, since a panic is only its own request's error.
+//! Starting threads, and locks that ignore poisoning: a panic fails its own request, and the others must go on.
 
 use std::io;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// Address space, not memory. The deepest user is the compiler of ignore patterns.
+/// This reserves address space and not memory. Compiling ignore patterns needs the most stack.
 const STACK_BYTES: usize = 1024 * 1024;
 
 /// Starts a thread that nobody joins.

@@ -47,6 +47,8 @@ impl Event {
     }
 }
 
+/// What an [`Event`] reports. Programs send the first two, and watchers the next three. A kind that a later daemon adds
+/// reads as `Unknown`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum EventKind {
@@ -60,6 +62,7 @@ pub enum EventKind {
     Unknown,
 }
 
+/// Where a program wrote its output. The variants also serve as the indices 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum OutputStream {

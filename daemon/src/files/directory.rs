@@ -20,22 +20,26 @@ const PAGE_BYTES: usize = 8 * 1024 * 1024;
 /// The most JSON that an entry needs beside its strings.
 const ENTRY_BYTES: usize = 200;
 
+/// An open directory, which gives each of its entries once, a page at a time.
 pub struct Directory {
     path: PathBuf,
+    /// The device and inode at the open, which tell later whether `path` still leads here.
     identity: Option<(u64, u64)>,
     entries: Mutex<Fuse<ReadDir>>,
+    /// Whether entries go out as records in the payload, where they can, and not as JSON.
     packed: bool,
+    /// Runs the requests for pages in their order of arrival.
     pub lane: Arc<Lane>,
 }
 
 pub fn opendir(handles: &Handles, path: String, prefetch: Option<u64>, packed: bool) -> Outcome<Reply> {
-    let promise = handles.promise(&path)?;
+    let reservation = handles.reserve(&path)?;
     let path = PathBuf::from(path);
     let entries = Mutex::new(sys::read_directory(&path).during("opendir", &path)?.fuse());
     let directory = Directory { identity: identity(&path), path, entries, packed, lane: Arc::default() };
     let mut payload = Vec::new();
     let page = prefetch.map(|max| directory.page(max, &mut payload)).transpose()?;
-    let handle = promise.keep(Resource::Directory(Arc::new(directory)));
+    let handle = reservation.fill(Resource::Directory(Arc::new(directory)));
     Ok(Reply::with_payload(&OpenedDir { handle, page }, payload))
 }
 
@@ -52,15 +56,15 @@ impl Directory {
 
     fn page(&self, max: u64, payload: &mut Vec<u8>) -> Outcome<Page> {
         let mut entries = lock(&self.entries);
-        let in_place = identity(&self.path) == self.identity;
+        let is_still_at_path = identity(&self.path) == self.identity;
         let (mut page, mut bytes) = (Page::default(), 0);
         for _ in 0..max.max(1) {
             let Some(found) = entries.next() else {
                 page.done = true;
                 break;
             };
-            let entry = self.describe(&found.during("readdir", &self.path)?, in_place);
-            bytes += most_json_bytes(&entry);
+            let entry = self.describe(&found.during("readdir", &self.path)?, is_still_at_path);
+            bytes += max_json_bytes(&entry);
             if !(self.packed && pack_entry(&entry, payload)) {
                 page.entries.push(entry);
             }
@@ -73,13 +77,13 @@ impl Directory {
 
     /// Node calls `lstat` on the whole path with the decoded name. Asking the open directory is quicker, and gives
     /// the same unless the name is not UTF-8, the path is too long, or the directory has moved.
-    fn describe(&self, found: &DirEntry, in_place: bool) -> Entry {
+    fn describe(&self, found: &DirEntry, is_still_at_path: bool) -> Entry {
         let (name, raw) = match found.file_name().into_string() {
             Ok(name) => (name, None),
             Err(name) => (name.to_string_lossy().into_owned(), sys::raw_name(&name)),
         };
         let fits = self.path.as_os_str().len() + 1 + name.len() < sys::MAX_PATH_BYTES;
-        let quick = (in_place && fits && raw.is_none()).then(|| sys::lstat_entry(found).ok()).flatten();
+        let quick = (is_still_at_path && fits && raw.is_none()).then(|| sys::lstat_entry(found).ok()).flatten();
         let stat = quick.map(Ok).unwrap_or_else(|| {
             let path = self.path.join(&name);
             sys::lstat(&path).during("lstat", path)
@@ -91,7 +95,7 @@ impl Directory {
     }
 }
 
-fn most_json_bytes(entry: &Entry) -> usize {
+fn max_json_bytes(entry: &Entry) -> usize {
     let escaped = |text: &str| {
         text.bytes().map(|byte| if byte < b' ' || byte == b'"' || byte == b'\\' { 6 } else { 1 }).sum::<usize>()
     };

@@ -1,4 +1,7 @@
 //! The file operations. Each blocks its worker, and fails as the call that Node makes for it would.
+//!
+//! Operations on a path alone are in `paths` and `list`. `read`, `directory`, `write` and `save` can leave something
+//! open, which later requests find in [`Handles`]. [`Order`] decides when a change may run.
 
 mod directory;
 mod handles;

@@ -21,7 +21,7 @@ use crate::threads::{lock, wait_until};
 /// What a change does once it may run.
 pub type Work = Box<dyn FnOnce(&Session) -> Outcome<Reply> + Send>;
 
-/// The changes of a session that are not over yet.
+/// The changes of a session that are not over yet. Each one that is submitted gets exactly one reply.
 #[derive(Default)]
 pub struct Order {
     state: Mutex<State>,
@@ -39,29 +39,29 @@ struct State {
 struct Change {
     id: RequestId,
     footprint: Footprint,
-    /// Whether it steps out of the order if its file is a FIFO or a device, where a write may block for good.
+    /// Whether it leaves the order if its file is a FIFO or a device, where a write may block for good.
     may_write_to_stream: bool,
-    /// There while the change is queued.
+    /// Present while the change is queued.
     work: Option<Work>,
-    /// There until the change runs.
+    /// Present until the change runs.
     responder: Option<Responder>,
-    /// There once it runs.
-    files: Option<Files>,
+    /// Present once the change runs.
+    files: Option<ResolvedFiles>,
     is_withdrawn: bool,
     /// The queued changes that wait for this one.
-    followers: Vec<u64>,
+    waiters: Vec<u64>,
 }
 
 /// What the paths of a change lead to.
-struct Files {
-    /// Without any link.
+struct ResolvedFiles {
+    /// The paths with all symlinks resolved.
     footprint: Footprint,
     /// The device and inode of an existing file, which tell its hard links.
     identity: Option<(u64, u64)>,
     is_stream: bool,
 }
 
-impl Files {
+impl ResolvedFiles {
     fn resolve(footprint: &Footprint) -> Self {
         let resolve = |path: &String| {
             let followed = (!footprint.moves_names).then(|| behind_links(path).ok()).flatten();
@@ -101,7 +101,7 @@ impl Order {
             responder: Some(to),
             files: None,
             is_withdrawn: false,
-            followers: Vec::new(),
+            waiters: Vec::new(),
         };
         let mut state = lock(&self.state);
         state.arrivals += 1;
@@ -125,14 +125,14 @@ impl Order {
         }
     }
 
-    /// Gives each of these queued changes to a worker, or makes it follow the last earlier change to its paths.
+    /// Gives each of these queued changes to a worker, or makes it wait for the last earlier change to its paths.
     fn start_ready<'a>(&'a self, session: &Arc<Session>, mut state: MutexGuard<'a, State>, mut numbers: Vec<u64>) {
         while let Some(number) = numbers.pop() {
-            let Some(work) = state.unblock(number) else { continue };
+            let Some(work) = state.take_work_if_ready(number) else { continue };
             let worker_session = session.clone();
             if !session.pool.run(Box::new(move || worker_session.order.serve(&worker_session, number, work))) {
-                // No worker is to be had, and the dropped responder says so.
-                numbers.extend(state.changes.remove(&number).into_iter().flat_map(|change| change.followers));
+                // The pool has no worker. Dropping the change drops its responder, which sends the error.
+                numbers.extend(state.changes.remove(&number).into_iter().flat_map(|change| change.waiters));
             }
         }
     }
@@ -140,20 +140,20 @@ impl Order {
     fn remove<'a>(&'a self, session: &Arc<Session>, mut state: MutexGuard<'a, State>, number: u64) {
         if let Some(change) = state.changes.remove(&number) {
             self.progress.notify_all();
-            self.start_ready(session, state, change.followers);
+            self.start_ready(session, state, change.waiters);
         }
     }
 
     fn serve(&self, session: &Arc<Session>, number: u64, work: Work) {
-        let place = Place { session, number };
+        let guard = OrderGuard { session, number };
         let Some(footprint) = lock(&self.state).changes.get(&number).map(|change| change.footprint.clone()) else {
             return;
         };
-        let files = Files::resolve(&footprint);
-        let is_clear = |state: &State| !state.changes.contains_key(&number) || !state.runs_withdrawn_on(&files);
+        let files = ResolvedFiles::resolve(&footprint);
+        let is_clear = |state: &State| !state.changes.contains_key(&number) || !state.has_withdrawn_change_on(&files);
         let mut state = wait_until(&self.progress, lock(&self.state), None, |state| is_clear(state));
         let Some(change) = state.changes.get_mut(&number) else { return };
-        let steps_out = files.is_stream && change.may_write_to_stream;
+        let leaves_order = files.is_stream && change.may_write_to_stream;
         let Some(responder) = change.responder.take() else { return };
         change.files = Some(files);
         drop(state);
@@ -161,40 +161,41 @@ impl Order {
         if sys::is_client_gone() {
             return responder.fail(aborted());
         }
-        let place = (!steps_out).then_some(place);
+        // A write to a FIFO or a device drops its guard here, so that it holds up no later change.
+        let guard = (!leaves_order).then_some(guard);
         let outcome = work(session);
-        drop(place);
+        drop(guard);
         responder.finish(outcome);
     }
 }
 
 impl State {
     /// Takes the work of a queued change if nothing is ahead of it any more.
-    fn unblock(&mut self, number: u64) -> Option<Work> {
+    fn take_work_if_ready(&mut self, number: u64) -> Option<Work> {
         let footprint = &self.changes.get(&number)?.footprint;
         let mut earlier = self.changes.range(..number).rev();
-        match earlier.find(|(_, change)| change.footprint.overlaps(footprint)).map(|(leader, _)| *leader) {
-            Some(leader) => {
-                self.changes.get_mut(&leader)?.followers.push(number);
+        match earlier.find(|(_, change)| change.footprint.overlaps(footprint)).map(|(blocker, _)| *blocker) {
+            Some(blocker) => {
+                self.changes.get_mut(&blocker)?.waiters.push(number);
                 None
             }
             None => self.changes.get_mut(&number)?.work.take(),
         }
     }
 
-    fn runs_withdrawn_on(&self, files: &Files) -> bool {
+    fn has_withdrawn_change_on(&self, files: &ResolvedFiles) -> bool {
         let mut withdrawn = self.changes.values().filter(|change| change.is_withdrawn);
         withdrawn.any(|change| change.files.as_ref().is_some_and(|theirs| theirs.overlap(files)))
     }
 }
 
-/// A change's place in the order, which it leaves when this is dropped, also by a panic.
-struct Place<'a> {
+/// Takes a change out of the order when it is dropped, also by a panic, which lets the next ones start.
+struct OrderGuard<'a> {
     session: &'a Arc<Session>,
     number: u64,
 }
 
-impl Drop for Place<'_> {
+impl Drop for OrderGuard<'_> {
     fn drop(&mut self) {
         let order = &self.session.order;
         order.remove(self.session, lock(&order.state), self.number);

@@ -13,7 +13,7 @@ use crate::sys::{self, OpenAs};
 use crate::threads::{lock, wait_until};
 
 /// How long the daemon's exit waits. A copy that takes longer is likely stuck on a dead mount.
-const EXIT_PATIENCE: Duration = Duration::from_secs(60);
+const MAX_EXIT_WAIT: Duration = Duration::from_secs(60);
 /// File times advance in steps, which on FAT are 2 s long.
 const CLOCK_CHECKS: usize = 500;
 const CLOCK_PAUSE: Duration = Duration::from_millis(5);
@@ -30,9 +30,9 @@ static FINISHED: Condvar = Condvar::new();
 pub(super) fn overwrite(target: &Path, draft: &File) -> io::Result<File> {
     let file = sys::open(target, OpenAs::WriteInPlace)?;
     let (old, size) = (file.metadata()?, draft.metadata()?.len());
-    let _running = Running::begin()?;
-    let left = reserve(&file, draft, old.len(), size).inspect_err(|_| undo_reserve(&file, &old))?;
-    copy_range(draft, &file, 0, left)?;
+    let _exit_guard = ExitGuard::begin()?;
+    let bytes_to_copy = reserve(&file, draft, old.len(), size).inspect_err(|_| undo_reserve(&file, &old))?;
+    copy_range(draft, &file, 0, bytes_to_copy)?;
     file.set_len(size)?;
     // A write clears the set-id bits, which only the owner can set again.
     if file.metadata()?.permissions() != old.permissions() {
@@ -47,7 +47,7 @@ pub(super) fn overwrite(target: &Path, draft: &File) -> io::Result<File> {
 pub fn finish_overwrites() {
     let mut overwrites = lock(&OVERWRITES);
     overwrites.is_exiting = true;
-    drop(wait_until(&FINISHED, overwrites, Some(EXIT_PATIENCE), |overwrites| overwrites.running == 0));
+    drop(wait_until(&FINISHED, overwrites, Some(MAX_EXIT_WAIT), |overwrites| overwrites.running == 0));
 }
 
 /// Makes sure that the file has room for `size` bytes. Gives how many bytes from its start are still to be copied.
@@ -87,10 +87,10 @@ fn advance_time(file: &File, old: &Metadata) -> io::Result<()> {
     Ok(())
 }
 
-/// Holds up the daemon's exit while it lives.
-struct Running;
+/// While one of these exists, [`finish_overwrites`] waits.
+struct ExitGuard;
 
-impl Running {
+impl ExitGuard {
     fn begin() -> io::Result<Self> {
         let mut overwrites = lock(&OVERWRITES);
         if overwrites.is_exiting {
@@ -101,7 +101,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for ExitGuard {
     fn drop(&mut self) {
         lock(&OVERWRITES).running -= 1;
         FINISHED.notify_all();

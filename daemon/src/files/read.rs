@@ -19,19 +19,21 @@ use crate::sys::{self, OpenAs, Stat};
 const SCAN_BYTES: usize = 64 * 1024;
 const MAX_PREFETCH_BYTES: u64 = 8 * 1024 * 1024;
 
+/// A file that is open for reading. Its methods block, and any number of them may run at once.
 pub struct Reader {
     file: File,
     path: String,
+    /// Runs the reads that must keep their order.
     pub lane: Arc<Lane>,
 }
 
 pub fn open(session: &Session, request: &Open) -> Outcome<Reply> {
     let Open { path, no_follow, mode, prefetch } = request;
-    let promise = session.handles.promise(path)?;
-    let plain = *mode == Some(OpenMode::Read);
-    let how = if plain { OpenAs::Read } else { OpenAs::ReadWithoutWaiting { no_follow: *no_follow } };
+    let reservation = session.handles.reserve(path)?;
+    let opens_anything = *mode == Some(OpenMode::Read);
+    let how = if opens_anything { OpenAs::Read } else { OpenAs::ReadWithoutWaiting { no_follow: *no_follow } };
     let file = sys::open(Path::new(path), how).during("open", path).map_err(|error| match error.code.as_str() {
-        code::ELOOP | code::EMLINK if *no_follow && !plain => refusal(code::SYMLINK, "open", path),
+        code::ELOOP | code::EMLINK if *no_follow && !opens_anything => refusal(code::SYMLINK, "open", path),
         _ => error,
     })?;
     let reader = Reader { file, path: path.clone(), lane: Arc::default() };
@@ -39,20 +41,21 @@ pub fn open(session: &Session, request: &Open) -> Outcome<Reply> {
 
     let mut opened = Opened::default();
     match stat.clone() {
-        Ok(stat) if plain => opened.stat = Some(info(path, &stat)),
-        Err(error) if plain => opened.stat_error = Some(error),
+        Ok(stat) if opens_anything => opened.stat = Some(info(path, &stat)),
+        Err(error) if opens_anything => opened.stat_error = Some(error),
         Ok(stat) if stat.kind == FileKind::File => opened.info = Some(info(path, &stat)),
         Ok(stat) if stat.kind == FileKind::Directory => return Err(refusal(code::EISDIR, "read", path)),
         Ok(_) => return Err(refusal(code::NOT_REGULAR, "open", path)),
         Err(error) => return Err(error),
     }
     let mut payload = Vec::new();
-    if let (Some(most), Ok(stat)) = (prefetch.map(|most| most.min(MAX_PREFETCH_BYTES)), stat) {
-        let wanted = if plain || stat.size <= most { most } else { most.min(PREFETCH_HEAD_BYTES) };
+    if let (Some(max_bytes), Ok(stat)) = (prefetch.map(|max_bytes| max_bytes.min(MAX_PREFETCH_BYTES)), stat) {
+        let wanted =
+            if opens_anything || stat.size <= max_bytes { max_bytes } else { max_bytes.min(PREFETCH_HEAD_BYTES) };
         let ranges = vec![Range { offset: 0, length: wanted.min(stat.size) }];
         opened.prefetched = reader.snapshot(&session.outbox, &stat, ranges, &mut payload);
     }
-    opened.handle = promise.keep(Resource::Reader(Arc::new(reader)));
+    opened.handle = reservation.fill(Resource::Reader(Arc::new(reader)));
     Ok(Reply::with_payload(&opened, payload))
 }
 
@@ -81,7 +84,8 @@ impl Reader {
         if request.end_line.is_some_and(|end_line| end_line <= request.start_line) {
             return Err(invalid("invalid line range: endLine must be above startLine"));
         }
-        let before = request.prefetch.and_then(|most| Some((most.min(MAX_PREFETCH_BYTES), self.stat().ok()?)));
+        let before =
+            request.prefetch.and_then(|max_bytes| Some((max_bytes.min(MAX_PREFETCH_BYTES), self.stat().ok()?)));
         let mut scanner = LineScanner::new(request.start_line, request.end_line);
         let (mut chunk, mut size) = (Vec::new(), 0);
         loop {
@@ -95,8 +99,8 @@ impl Reader {
         }
         let scan = scanner.finish();
         let mut payload = Vec::new();
-        let prefetched = before.filter(|(_, stat)| stat.size == size).and_then(|(most, stat)| {
-            let (head_end, end) = (PREFETCH_HEAD_BYTES.min(size), (scan.start + most).min(scan.end));
+        let prefetched = before.filter(|(_, stat)| stat.size == size).and_then(|(max_bytes, stat)| {
+            let (head_end, end) = (PREFETCH_HEAD_BYTES.min(size), (scan.start + max_bytes).min(scan.end));
             let mut ranges = vec![Range { offset: 0, length: head_end }];
             if scan.start <= head_end {
                 ranges[0].length = head_end.max(end);
@@ -124,6 +128,7 @@ impl Reader {
         let _room = outbox.reserve(total);
         let mut bytes = Vec::with_capacity(total + 1);
         for &Range { offset, length } in &ranges {
+            // Asking for one byte past the stated size shows whether the file really ends there.
             let probe = usize::from(offset + length == before.size);
             if self.read_fully(offset, length as usize + probe, &mut bytes).ok()? != length as usize {
                 return None;

@@ -28,7 +28,7 @@ const NOT_REPLACEABLE: [&str; 4] = [code::EBUSY, code::EXDEV, code::EPERM, code:
 
 pub fn save(handles: &Handles, request: Save, bytes: &[u8]) -> Outcome<Saved> {
     let (path, keep) = (request.path.clone(), request.keep);
-    let promise = keep.then(|| handles.promise(&path)).transpose()?;
+    let reservation = keep.then(|| handles.reserve(&path)).transpose()?;
     let target = behind_links(&path)?;
     let current = current_file(&target, &path)?;
     if let Some(refused) = unmet_condition(&request, current.as_ref()) {
@@ -36,7 +36,7 @@ pub fn save(handles: &Handles, request: Save, bytes: &[u8]) -> Outcome<Saved> {
     }
     let directory = target.parent().unwrap_or(&target);
     match current {
-        // The rename would not ask the file.
+        // A rename needs only the folder's permission, and would replace a file that the user may not write.
         Some(_) => sys::check_writable(&target).during("open", &path)?,
         None => make_directories(directory)?,
     }
@@ -51,9 +51,9 @@ pub fn save(handles: &Handles, request: Save, bytes: &[u8]) -> Outcome<Saved> {
     };
     let writer = Writer::new(file, path, Some(Replacement { request, target, draft, is_beside }));
     writer.write_chunk(writer.next_turn(), bytes)?;
-    match promise {
-        Some(promise) => {
-            Ok(Saved { handle: Some(promise.keep(Resource::Writer(Arc::new(writer)))), ..Saved::default() })
+    match reservation {
+        Some(reservation) => {
+            Ok(Saved { handle: Some(reservation.fill(Resource::Writer(Arc::new(writer)))), ..Saved::default() })
         }
         None => {
             let turn = writer.next_turn();
@@ -72,15 +72,16 @@ pub struct Replacement {
 }
 
 impl Replacement {
+    /// Checks the condition once more and, if it holds, gives the target the content of `file`, which is the draft.
     pub fn commit(&self, file: &File) -> Outcome<Saved> {
         let path = &self.request.path;
         // The slow part comes first, so that little time passes between the check and the rename.
         if self.is_beside {
             file.sync_all().during("fsync", path)?;
         }
-        let _only_saver_of_path = Claim::wait_for(Subject::Path(self.target.clone()));
-        let _only_saver_of_file =
-            current_file(&self.target, path)?.map(|stat| Claim::wait_for(Subject::File(stat.dev, stat.ino)));
+        let _path_lock = SaveLock::acquire(LockKey::Path(self.target.clone()));
+        let _file_lock =
+            current_file(&self.target, path)?.map(|stat| SaveLock::acquire(LockKey::File(stat.dev, stat.ino)));
         let current = current_file(&self.target, path)?;
         if let Some(refused) = unmet_condition(&self.request, current.as_ref()) {
             return Ok(refused);
@@ -152,29 +153,30 @@ fn version(stat: &Stat) -> FileVersion {
     FileVersion::new(stat.size, named_info(String::new(), stat).mtime_ms())
 }
 
-static CLAIMED: Mutex<BTreeSet<Subject>> = Mutex::new(BTreeSet::new());
+static LOCKED: Mutex<BTreeSet<LockKey>> = Mutex::new(BTreeSet::new());
 static RELEASED: Condvar = Condvar::new();
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
+enum LockKey {
     Path(PathBuf),
     /// A device and an inode, which all the hard links of a file share.
     File(u64, u64),
 }
 
 /// Keeps two saves of one file from both passing the check, without letting a dead mount hold up other files.
-struct Claim(Subject);
+struct SaveLock(LockKey);
 
-impl Claim {
-    fn wait_for(subject: Subject) -> Self {
-        wait_until(&RELEASED, lock(&CLAIMED), None, |claimed| !claimed.contains(&subject)).insert(subject.clone());
-        Self(subject)
+impl SaveLock {
+    fn acquire(key: LockKey) -> Self {
+        let mut locked = wait_until(&RELEASED, lock(&LOCKED), None, |locked| !locked.contains(&key));
+        locked.insert(key.clone());
+        Self(key)
     }
 }
 
-impl Drop for Claim {
+impl Drop for SaveLock {
     fn drop(&mut self) {
-        lock(&CLAIMED).remove(&self.0);
+        lock(&LOCKED).remove(&self.0);
         RELEASED.notify_all();
     }
 }

@@ -12,6 +12,7 @@ use crate::session::Responder;
 use crate::sys::{self, Child, Ending, Pipes, TerminalSize};
 use crate::threads::lock;
 
+/// Which request started a program: `exec`, `pty` or `process`. A later request must name a program of its own kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Command,
@@ -28,6 +29,8 @@ pub enum Stop {
     Timeout,
 }
 
+/// The state that a program's thread shares with the thread that reads frames. No method blocks: each records a request
+/// and wakes the program's thread, which acts on it. It can be used before the program has started.
 pub struct Control {
     pub kind: Kind,
     state: Mutex<State>,
@@ -35,7 +38,7 @@ pub struct Control {
 
 #[derive(Default)]
 struct State {
-    /// There from the start of the program to the end of its request.
+    /// Present from the start of the program to the end of its request.
     child: Option<Arc<Child>>,
     stop: Option<Stop>,
     /// The offset up to which output may flow, for a request that asked for credit.
@@ -67,6 +70,7 @@ impl Drop for Input {
     }
 }
 
+/// The error for a request whose target has ended or never existed.
 pub fn not_running() -> WireError {
     WireError::new(code::EBADF, "EBADF: no such program is running")
 }
@@ -76,6 +80,7 @@ impl Control {
         Self { kind, state: Mutex::new(State { credit, ..State::default() }) }
     }
 
+    /// Kills the program, or for an abort of a terminal that gets a hang-up, has its thread hang it up.
     pub fn stop(&self, why: Stop) {
         self.change(|state| state.stop = state.stop.max(Some(why)));
         // The program's thread follows up with the whole session, but it may be stuck in a write to the spill file.
@@ -86,6 +91,7 @@ impl Control {
         }
     }
 
+    /// Lets output flow up to `offset`. Credit never shrinks.
     pub fn grant(&self, offset: u64) {
         self.change(|state| state.credit = state.credit.map(|granted| granted.max(offset)));
     }
@@ -110,6 +116,7 @@ impl Control {
         lock(&self.state).input.push_back(Input { frame, written: 0, answer: None });
     }
 
+    /// Closes the program's stdin once the queued input is written.
     pub fn close_input(&self) -> Done {
         self.change(|state| {
             if state.input_end == InputEnd::Open {

@@ -46,7 +46,7 @@ pub fn start_process(mut request: Process, to: Responder) {
 fn start(control: Control, to: Responder, run: impl FnOnce(&Control, &Responder) -> Outcome<Exited> + Send + 'static) {
     let control = Arc::new(control);
     let Some(to) = to.go_live(Live::Program(control.clone())) else { return };
-    // If there is no thread, the dropped responder says so.
+    // If no thread can be started, the responder is dropped, which sends the error.
     starts::in_turn(move || {
         let outcome = run(&control, &to);
         control.finish();

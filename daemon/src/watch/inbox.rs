@@ -9,7 +9,7 @@ use crate::failure::{Outcome, aborted};
 use crate::outbox::Callback;
 use crate::threads::{lock, wait_until};
 
-/// From the first notice to the look. Later notices do not postpone it.
+/// The time from the first notice to the scan. Later notices do not postpone it.
 const DEBOUNCE: Duration = Duration::from_millis(50);
 /// Past this many waiting paths, everything is scanned again instead.
 const MAX_PATHS: usize = 16_384;
@@ -31,6 +31,8 @@ impl Work {
     }
 }
 
+/// Carries notices and a cancel from other threads to a watcher's thread. Adding never blocks, and its size is bounded:
+/// past a limit, the paths give way to a full scan.
 #[derive(Default)]
 pub struct Inbox {
     state: Mutex<State>,

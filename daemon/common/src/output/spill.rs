@@ -16,6 +16,8 @@ use crate::temporary;
 /// again if the thresholds are never crossed.
 const HELD_BYTES: usize = 1024 * 1024;
 
+/// Takes all of a command's raw output through [`Self::push`], and keeps it in a temporary file once a threshold is
+/// crossed. Call [`Self::finish`] at the end. The file then belongs to the client.
 pub struct SpillFile {
     thresholds: Spill,
     bytes: u64,

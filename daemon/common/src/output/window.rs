@@ -40,8 +40,15 @@ pub struct OutputWindow {
 impl OutputWindow {
     /// An empty window.
     pub fn new(limits: Window) -> Self {
-        let (text, runs) = Default::default();
-        Self { limits, text, runs, skipped: None, trim_at: TRIM_BYTES, is_full: false, is_too_wide: false }
+        Self {
+            limits,
+            text: String::new(),
+            runs: VecDeque::new(),
+            skipped: None,
+            trim_at: TRIM_BYTES,
+            is_full: false,
+            is_too_wide: false,
+        }
     }
 
     /// Adds text. Call [`Self::take`] when that makes the window full.
@@ -65,7 +72,7 @@ impl OutputWindow {
         self.text.is_empty()
     }
 
-    /// Whether it holds so much that may not be skipped that a delivery cannot wait.
+    /// Whether so much text is held, none of which may be skipped, that it must be delivered now.
     pub fn is_full(&self) -> bool {
         self.is_full
     }
@@ -78,8 +85,10 @@ impl OutputWindow {
     /// All that is held: one event after a skip, else one for each run of a stream.
     pub fn take(&mut self) -> Vec<Delivery> {
         self.trim(false);
-        (self.trim_at, self.is_full) = (TRIM_BYTES, false);
-        let (text, runs) = (std::mem::take(&mut self.text), std::mem::take(&mut self.runs));
+        self.trim_at = TRIM_BYTES;
+        self.is_full = false;
+        let text = std::mem::take(&mut self.text);
+        let runs = std::mem::take(&mut self.runs);
         if let (Some(skipped), Some(&(stream, _))) = (self.skipped.take(), runs.back()) {
             return vec![Delivery { stream, skipped: Some(skipped), text }];
         }
@@ -125,7 +134,7 @@ impl OutputWindow {
         skipped.newlines += newlines - count_newlines(&bytes[cut..]);
         skipped.ends_with_newline = bytes[cut - 1] == b'\n';
         self.text.drain(..cut);
-        // After a skip only the last stream is told.
+        // A delivery after a skip names only the stream of its end, so the other runs are not needed.
         self.runs.drain(..self.runs.len() - 1);
     }
 }

@@ -40,6 +40,7 @@ pub struct Open {
 /// As much of a file's start as callers read to tell its type.
 pub const PREFETCH_HEAD_BYTES: u64 = 8 * 1024;
 
+/// How [`Open`] opens a path. Without a mode it never waits, and takes only a regular file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum OpenMode {
@@ -80,6 +81,7 @@ pub struct ListFiles {
     pub timeout_ms: Option<u64>,
 }
 
+/// Sends a `ready` event and then `change` events, until it is cancelled or sends an `error` event.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Watch {
@@ -92,6 +94,7 @@ pub struct Watch {
     pub max_directories: Option<u64>,
 }
 
+/// A file or directory to watch, which need not exist yet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WatchTarget {
@@ -102,6 +105,7 @@ pub struct WatchTarget {
     pub exclude: WatchExclude,
 }
 
+/// The entries below a target that are not watched, with all that is in them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WatchExclude {
@@ -112,6 +116,7 @@ pub struct WatchExclude {
     pub names: Vec<String>,
 }
 
+/// Whether a watcher relies on the system's notifications or scans at intervals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum WatchMode {

@@ -38,6 +38,7 @@ pub struct Exec {
     pub credit: Option<u64>,
 }
 
+/// Once a command's output passes either threshold, all of it is kept in a file on the host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spill {
@@ -45,6 +46,7 @@ pub struct Spill {
     pub after_lines: u64,
 }
 
+/// The tail of the output that the caller keeps, and how fast it takes it. The daemon may skip all before that tail.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Window {

@@ -174,6 +174,7 @@ impl Notifier {
     }
 }
 
+/// Its listener is called until it is dropped.
 pub struct Subscription {
     route: Route,
     _stream: Arc<Stream>,

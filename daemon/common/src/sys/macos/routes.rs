@@ -15,12 +15,14 @@ const DROPPED: u32 = 0x02 | 0x04;
 /// /Users and its like are also reached through this, by firm links that `realpath` does not resolve.
 const DATA_VOLUME: &str = "/System/Volumes/Data";
 
+/// The listeners of all subscriptions, by the path that each one watches.
 pub struct Routes {
     /// By real path, and then by serial. What is below a path sorts right after it.
     listeners: BTreeMap<PathBuf, BTreeMap<u64, Listener>>,
     last_serial: u64,
 }
 
+/// Names one listener in [`Routes`], for removing it again.
 pub struct Route {
     path: PathBuf,
     serial: u64,

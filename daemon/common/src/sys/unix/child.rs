@@ -34,6 +34,7 @@ pub struct Child {
 }
 
 impl Child {
+    /// Takes charge of a process that has just started. With `as_node`, its exit code is the one that Node would give.
     pub(super) fn adopt(pid: u32, waker: PipeWriter, terminal: Option<File>, as_node: bool) -> io::Result<Arc<Self>> {
         let child = Arc::new(Self {
             pid: pid as pid_t,
@@ -128,7 +129,7 @@ impl Drop for Child {
             self.kill_all();
         }
         lock(&RUNNING).remove(&self.pid);
-        watchdog::discharge(self.pid);
+        watchdog::unregister(self.pid);
         // SAFETY: the process is our child, and the status may be null.
         let _ = retried(|| unsafe { libc::waitpid(self.pid, std::ptr::null_mut(), 0) });
     }

@@ -52,7 +52,7 @@ pub(super) fn kill_unless_hung_up(sessions: &Sessions) -> Sessions {
 /// The system has sent SIGHUP to each leader. A shell passes that on to its jobs, except those that were disowned.
 pub(super) fn await_hang_up(mut sessions: Sessions) {
     let (deadline, mut pause) = (Instant::now() + HANG_UP_GRACE, FIRST_PAUSE);
-    let mut told = BTreeSet::new();
+    let mut signalled = BTreeSet::new();
     loop {
         let alive = members(|leader| sessions.contains_key(&leader)).filter(|(pid, _)| !flavour::is_zombie(*pid));
         let alive: BTreeMap<pid_t, pid_t> = alive.collect();
@@ -65,11 +65,11 @@ pub(super) fn await_hang_up(mut sessions: Sessions) {
         }
         // What outlives the leader is going to be killed, so it gets a hang-up first too, once.
         let leaderless: BTreeSet<_> = sessions.keys().filter(|leader| !alive.contains_key(leader)).copied().collect();
-        for (pid, _) in alive.iter().filter(|(_, leader)| leaderless.contains(leader) && !told.contains(*leader)) {
+        for (pid, _) in alive.iter().filter(|(_, leader)| leaderless.contains(leader) && !signalled.contains(*leader)) {
             send(*pid, libc::SIGHUP);
             send(*pid, libc::SIGCONT);
         }
-        told.extend(leaderless);
+        signalled.extend(leaderless);
         std::thread::sleep(pause);
         pause = (pause * 2).min(LONGEST_PAUSE);
     }

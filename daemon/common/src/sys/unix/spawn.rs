@@ -170,9 +170,9 @@ impl Image {
             if let Some(limit) = ORIGINAL_DESCRIPTORS.get() {
                 libc::setrlimit(libc::RLIMIT_NOFILE, limit);
             }
-            // The child enlists itself, so there is no moment at which it runs unknown to the watchdog.
+            // The child registers itself, so there is no moment at which it runs unknown to the watchdog.
             libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-            watchdog::enlist(pid)?;
+            watchdog::register(pid)?;
             flavour::reset_signal_actions();
             libc::sigprocmask(libc::SIG_SETMASK, &signal_set(&[]), std::ptr::null_mut());
             let mut error = self.execute();
@@ -184,7 +184,7 @@ impl Image {
                 }
             }
             libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-            watchdog::discharge(pid);
+            watchdog::unregister(pid);
             Err(error)
         }
     }

@@ -27,7 +27,7 @@ const DROP_DRAFT: u8 = 4;
 const HANG_UP_PROGRAM: u8 = 5;
 const LEAVE_BACKGROUND_OF_PROGRAM: u8 = 6;
 
-const STOP_PATIENCE: Duration = Duration::from_secs(1);
+const MAX_STOP_WAIT: Duration = Duration::from_secs(1);
 
 static WATCHDOG: OnceLock<(pid_t, PipeWriter)> = OnceLock::new();
 static STOPPING: AtomicBool = AtomicBool::new(false);
@@ -47,7 +47,7 @@ pub(super) fn start() -> io::Result<()> {
                 libc::setsid();
                 (0..3).for_each(|stream| _ = libc::close(stream));
                 flavour::name_this_process(c"pi-watchdog");
-                keep_watch(messages);
+                run(messages);
                 libc::_exit(0)
             }
         }
@@ -56,12 +56,12 @@ pub(super) fn start() -> io::Result<()> {
     Ok(())
 }
 
-fn keep_watch(messages: PipeReader) {
+fn run(messages: PipeReader) {
     let mut messages = BufReader::new(messages);
     let (mut programs, mut drafts) = (Sessions::new(), BTreeSet::new());
-    let mut head = [0; 5];
-    while messages.read_exact(&mut head).is_ok() {
-        let [kind, number @ ..] = head;
+    let mut header = [0; 5];
+    while messages.read_exact(&mut header).is_ok() {
+        let [kind, number @ ..] = header;
         let number = i32::from_ne_bytes(number);
         let mut path = || {
             let mut bytes = vec![0; number as usize];
@@ -78,7 +78,8 @@ fn keep_watch(messages: PipeReader) {
     }
     let terminals = kill_unless_hung_up(&programs);
     drafts.into_iter().for_each(|path| _ = std::fs::remove_file(path));
-    // The daemon waits for this process before it exits, and only its exit hangs the terminals up. So a child waits.
+    // Only the daemon's exit hangs the terminals up, and the daemon waits for this process before it exits. So this
+    // process ends now, and leaves the waiting to a child.
     // SAFETY: this process has one thread.
     if !terminals.is_empty() && unsafe { libc::fork() } <= 0 {
         await_hang_up(terminals);
@@ -93,18 +94,19 @@ pub(super) fn stop() {
     // SAFETY: no pointer but a null status is passed. The pipe closes, but its number stays valid for other threads.
     unsafe {
         libc::dup2(null.as_raw_fd(), writer.as_raw_fd());
-        while libc::waitpid(*pid, std::ptr::null_mut(), libc::WNOHANG) == 0 && started.elapsed() < STOP_PATIENCE {
+        while libc::waitpid(*pid, std::ptr::null_mut(), libc::WNOHANG) == 0 && started.elapsed() < MAX_STOP_WAIT {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 }
 
-/// Called between fork and exec. Fails if the daemon is ending.
-pub(super) fn enlist(pid: pid_t) -> io::Result<()> {
+/// Has the session of `pid` killed if the daemon dies. It is called between fork and exec, and fails if the daemon is
+/// ending.
+pub(super) fn register(pid: pid_t) -> io::Result<()> {
     if STOPPING.load(Ordering::SeqCst) {
         return Err(io::Error::from_raw_os_error(libc::ECANCELED));
     }
-    send(&head(ADD_PROGRAM, pid));
+    send(&header(ADD_PROGRAM, pid));
     Ok(())
 }
 
@@ -114,24 +116,24 @@ pub(super) fn set_ending(pid: pid_t, ending: Ending) {
         Ending::HangUp => HANG_UP_PROGRAM,
         Ending::LeaveBackground => LEAVE_BACKGROUND_OF_PROGRAM,
     };
-    send(&head(kind, pid));
+    send(&header(kind, pid));
 }
 
-pub(super) fn discharge(pid: pid_t) {
-    send(&head(DROP_PROGRAM, pid));
+pub(super) fn unregister(pid: pid_t) {
+    send(&header(DROP_PROGRAM, pid));
 }
 
 /// Asks that a file be removed if the daemon dies, or takes that back. It is a best effort.
 pub fn remove_if_killed(path: &Path, remove: bool) {
     let path = path.as_os_str().as_bytes();
-    let message = [&head(if remove { ADD_DRAFT } else { DROP_DRAFT }, path.len() as i32), path].concat();
+    let message = [&header(if remove { ADD_DRAFT } else { DROP_DRAFT }, path.len() as i32), path].concat();
     // A longer write could mix with that of another thread.
     if message.len() <= libc::PIPE_BUF {
         send(&message);
     }
 }
 
-fn head(kind: u8, number: i32) -> [u8; 5] {
+fn header(kind: u8, number: i32) -> [u8; 5] {
     let [a, b, c, d] = number.to_ne_bytes();
     [kind, a, b, c, d]
 }

@@ -43,8 +43,10 @@ pub fn needs_polling(_path: &Path) -> bool {
     true
 }
 
+/// No value of this type exists, because watchers always poll here.
 pub enum Notifier {}
 
+/// No value of this type exists, because there is no [`Notifier`] to make one.
 pub enum Subscription {}
 
 impl Notifier {

@@ -11,6 +11,7 @@ use super::ends::{Reader, Writer};
 use super::wait_for_any;
 use crate::sys::Interest;
 
+/// The contract is that of its namesake in `unix`.
 pub struct Pipes {
     pub(super) child: Arc<Child>,
     pub(super) input: Option<Writer>,

@@ -11,7 +11,7 @@ use crate::failure::quoted;
 use crate::sys::{Interest, Launch, Wiring};
 use crate::threads::lock;
 
-const GIT_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 const GIT_ANSWER_BYTES: usize = 64 * 1024;
 /// How Git for Windows names its shell, and the launcher that sets that shell's `PATH` up.
 const GIT_SHELL: &str = r"\usr\bin\sh.exe";
@@ -87,7 +87,7 @@ fn output_of(program: String, arguments: &[&str]) -> Option<String> {
     let launch =
         Launch { program, argv, cwd, env: Vec::new(), inherit_env: true, wiring: Wiring::Command { input: None } };
     let (child, mut pipes) = spawn(&launch).ok()?;
-    let (deadline, mut buffer, mut texts) = (Instant::now() + GIT_PATIENCE, [0; 1024], [Vec::new(), Vec::new()]);
+    let (deadline, mut buffer, mut texts) = (Instant::now() + MAX_WAIT, [0; 1024], [Vec::new(), Vec::new()]);
     while child.exit_code().is_none() || !pipes.output_ended() {
         let left = deadline.checked_duration_since(Instant::now())?;
         for stream in pipes.wait(Interest { output: true, input: false }, Some(left)).into_iter().flatten() {

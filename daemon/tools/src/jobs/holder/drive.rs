@@ -24,7 +24,7 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// Nothing tells a process that the rest of another's group has ended, so during a stop it looks this often.
 const GROUP_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// A process that is stuck in the kernel does not die, and the job ends without it.
-const KILLED_PATIENCE: Duration = Duration::from_secs(2);
+const MAX_KILL_WAIT: Duration = Duration::from_secs(2);
 
 /// How the program ended.
 pub enum Ending {
@@ -85,7 +85,7 @@ impl Driver<'_> {
     /// Waits for one thing to happen. False once the job has ended.
     fn step(&mut self) -> bool {
         let now = Instant::now();
-        self.follow_life(now);
+        self.handle_lifecycle(now);
         let is_stopping = self.kill_group_at.is_some();
         if self.exited_at.is_some() && !is_stopping && self.pipes.output_ended() {
             return false;
@@ -109,11 +109,12 @@ impl Driver<'_> {
         match (self.exited_at, self.killed_at) {
             (Some(exited), Some(killed)) => Some(exited.max(killed) + MAX_DRAIN),
             (Some(exited), None) => (!self.is_exec).then(|| exited + MAX_DRAIN),
-            (None, killed) => killed.map(|killed| killed + KILLED_PATIENCE),
+            (None, killed) => killed.map(|killed| killed + MAX_KILL_WAIT),
         }
     }
 
-    fn follow_life(&mut self, now: Instant) {
+    /// Acts on the program's exit, the timeout and a request to stop.
+    fn handle_lifecycle(&mut self, now: Instant) {
         let child = &self.shared.child;
         if self.exited_at.is_none() && child.exit_code().is_some() {
             self.exited_at = Some(now);

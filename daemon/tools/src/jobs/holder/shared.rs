@@ -24,6 +24,7 @@ pub struct Shared {
     pub input_taken: Condvar,
 }
 
+/// The part of [`Shared`] that is behind its lock. Nothing may block while holding that.
 pub struct State {
     pub output: Output,
     pub input: VecDeque<u8>,

@@ -1,3 +1,5 @@
+//! Tests of the log's writer and reader together.
+
 use pi_env_protocol::event::OutputStream::{Stderr, Stdout};
 
 use super::*;
