@@ -22,6 +22,7 @@ static HEARD: AtomicBool = AtomicBool::new(false);
 /// Call it before the process has a second thread.
 pub fn serve(token: &str) -> io::Result<Infallible> {
     let (input, mut output) = sys::start(|status| exit(status))?;
+    sys::confinement::close_terminals()?;
     output.write_all(sync_line(token).as_bytes())?;
 
     threads::spawn("writer", move || {

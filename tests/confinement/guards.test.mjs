@@ -5,8 +5,8 @@ import { chmodSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterEach, describe, test } from "node:test";
-import { startJob } from "pi-env-web";
-import { sh, startCommand } from "../loads/host.mjs";
+import { openTerminal, startJob } from "pi-env-web";
+import { Collector, chainInNamespace, sh, startCommand } from "../loads/host.mjs";
 import { context, follower, getOrThrow } from "../support/index.mjs";
 import { attempt, HOSTS, SECRET, useConfined } from "./support.mjs";
 
@@ -158,6 +158,28 @@ for (const [name, sshd] of Object.entries(HOSTS)) {
       getOrThrow(await server.result);
     });
 
+    test("another terminal of the account cannot be read or written", async (t) => {
+      const [theirs, ours] = [new Collector(), new Collector()];
+      const open = (connection, cwd, output) =>
+        openTerminal(connection, { cwd, argv: ["sh"], cols: 200, rows: 24, onData: output.push });
+      const other = await open(host.connect({ token: await host.relay.token() }), host.outside, theirs);
+      const own = await open(host.connection, "~", ours);
+      t.after(() => Promise.all([other.close(), own.close()]));
+      await other.write("tty\n");
+      const [path] = await theirs.sees(/\/dev\/pts\/\d+(?=\s)/);
+
+      await assertDenied(`: <${path} && echo opened`);
+      await assertDenied(`echo intruder >${path}`);
+      assert.equal((await host.env.writeFile(path, "intruder", context)).error?.code, "permission_denied");
+      await own.write(`echo intruder >${path}\n`);
+      await ours.sees(/Permission denied/);
+      const definition = { name: "intruder", cwd: "~", command: `echo intruder >${path}`, terminal: { cols: 80, rows: 24 } };
+      assert.equal((await (await startJob(host.connection, definition)).wait()).exitCode, 1);
+      await sh(host.free, `echo owner >${path}`);
+      await theirs.sees(/owner/);
+      assert.doesNotMatch(theirs.text(), /intruder/);
+    });
+
     test("the daemon and a job's holder are closed to the programs that they start", async () => {
       await assertDenied("head -c 1 /proc/$PPID/mem");
       await assertDenied("readlink -v /proc/$PPID/fd/0");
@@ -180,3 +202,15 @@ for (const [name, sshd] of Object.entries(HOSTS)) {
     });
   });
 }
+
+test("a root in a readable folder of the system leaves its neighbours closed", async (t) => {
+  const files = "/opt/work/alice/mine /opt/work/bob/secret /opt/tool/manual";
+  const setUp = `mount -t tmpfs none /opt; for file in ${files}; do mkdir -p "\${file%/*}"; echo text >$file; done`;
+  const chain = await chainInNamespace(t, setUp);
+  const connection = chain.connect({ token: await chain.relay.token({ root: "/opt/work/alice" }) });
+  const env = await chain.newEnv({ connection, cwd: "~" });
+  assert.equal(await sh(env, "cat mine /opt/tool/manual"), "text\ntext\n");
+  for (const command of ["cat ../bob/secret", "ls ..", "touch /opt/tool/new"]) {
+    assert.match((await attempt(env, command)).text, /Permission denied/, command);
+  }
+});

@@ -6,8 +6,8 @@ import { describe, test } from "node:test";
 import { getJob, listJobs, openTerminal, startJob } from "pi-env-web";
 import { Collector, sh } from "../loads/host.mjs";
 import runSuite from "../runtimes/suite/index.mjs";
-import { context, follower, getOrThrow, waitFor } from "../support/index.mjs";
-import { HOSTS, useConfined } from "./support.mjs";
+import { context, follower, getOrThrow, tempDir, waitFor } from "../support/index.mjs";
+import { HOSTS, startConfined, useConfined } from "./support.mjs";
 
 for (const [name, sshd] of Object.entries(HOSTS)) {
   describe(`with ${name}`, () => {
@@ -77,3 +77,12 @@ for (const [name, sshd] of Object.entries(HOSTS)) {
     });
   });
 }
+
+test("a program on PATH outside the root does not hide the system's program of that name", async (t) => {
+  const bin = tempDir("bin");
+  writeFileSync(join(bin, "git"), "#!/bin/sh\necho the account has its own\n", { mode: 0o755 });
+  const chain = await startConfined({ env: { PATH: `${bin}:/usr/bin:/bin` }, shell: "/bin/sh" });
+  t.after(() => chain.stop());
+  assert.match(await sh(chain.free, "git --version"), /has its own/);
+  assert.match(await sh(chain.env, "git --version"), /^git version/);
+});

@@ -15,7 +15,10 @@ mod ports;
 
 use std::process::ExitCode;
 
+use pi_env_common::failure::Outcome;
+use pi_env_common::sys::confinement;
 use pi_env_protocol::tools::Tool;
+use pi_env_protocol::{WireError, code};
 
 use crate::frames::Stdio;
 pub use crate::installation::{install_folder, own_binary, private_folder_of};
@@ -36,8 +39,19 @@ pub fn main(first_argument: &str) -> Option<ExitCode> {
     Some(ExitCode::SUCCESS)
 }
 
+/// In a confined session, a link in the place of a file that a tool reads must not lead it to someone's terminal.
+fn close_terminals() -> Outcome<()> {
+    confinement::close_terminals().map_err(|error| WireError::new(code::SPAWN_ERROR, error.to_string()))
+}
+
+fn receive_tool(client: &mut Stdio) -> Outcome<Tool> {
+    let tool = client.receive_arguments()?;
+    close_terminals()?;
+    Ok(tool)
+}
+
 fn run_tool(client: &mut Stdio) {
-    match client.receive_arguments() {
+    match receive_tool(client) {
         Ok(Tool::Job(request)) => {
             let outcome = jobs::act(*request, client);
             client.finish(outcome);

@@ -112,7 +112,7 @@ pub enum OpenAs {
 }
 
 /// A program to start.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Launch {
     /// Sought on the program's own `PATH`.
     pub program: String,
@@ -126,7 +126,7 @@ pub struct Launch {
 }
 
 /// What a program's standard streams are.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Wiring {
     /// As in Node's `exec`. Stdin is empty, or holds the text that [`shell_command`] gave.
     Command { input: Option<String> },

@@ -5,6 +5,7 @@ use std::io::{self, BufReader};
 use std::process::{Command, Stdio};
 
 use pi_env_common::failure::{Outcome, invalid, quoted};
+use pi_env_common::sys::confinement::with_terminals;
 use pi_env_protocol::tools::jobs::JobDefinition;
 use pi_env_protocol::{FrameType, WireError, code};
 
@@ -58,7 +59,7 @@ fn run_holder(assignment: &Assignment) -> Outcome<Claim> {
     let ask = || -> io::Result<_> {
         let mut command = Command::new(own_binary());
         command.arg(HOLDER_ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut holder = command.spawn()?;
+        let mut holder = with_terminals(move || command.spawn())?;
         let (input, output) = holder.stdin.take().zip(holder.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let mut stream = FrameStream::new(BufReader::new(output), input);
         stream.send(FrameType::Request, assignment, &[])?;

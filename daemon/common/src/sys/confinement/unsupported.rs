@@ -3,8 +3,12 @@
 use std::convert::Infallible;
 use std::io;
 use std::path::Path;
+#[cfg(unix)]
+use std::process::Command;
 
 use super::{Confinement, Plan};
+#[cfg(unix)]
+use crate::sys::Launch;
 
 pub fn is_available() -> bool {
     false
@@ -19,6 +23,14 @@ pub fn current() -> Option<&'static Confinement> {
 }
 
 pub fn forbid_tracing() {}
+
+pub fn close_terminals() -> io::Result<()> {
+    Ok(())
+}
+
+pub fn with_terminals<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    work()
+}
 
 pub fn is_outside(_path: &Path) -> bool {
     false
@@ -40,6 +52,11 @@ pub fn connect(path: &Path) -> io::Result<std::os::unix::net::UnixStream> {
 }
 
 #[cfg(unix)]
-pub fn restrict_program(_command: &mut std::process::Command, _launch: &crate::sys::Launch) -> io::Result<()> {
+pub fn start_program<T>(launch: &Launch, spawn: fn(&Launch) -> io::Result<T>) -> io::Result<T> {
+    spawn(launch)
+}
+
+#[cfg(unix)]
+pub fn restrict_program(_command: &mut Command, _launch: &Launch, _terminal: Option<&Path>) -> io::Result<()> {
     Ok(())
 }

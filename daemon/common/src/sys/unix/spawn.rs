@@ -18,7 +18,7 @@ use super::environment::Environment;
 use super::host::{IS_ANDROID, ORIGINAL_DESCRIPTORS, signal_set};
 use super::pipes::Pipes;
 use super::{checked, watchdog};
-use crate::sys::{Launch, Wiring, flavour};
+use crate::sys::{Launch, Wiring, confinement, flavour};
 use crate::threads::lock;
 
 /// Whether [`Wiring::Terminal`] works.
@@ -34,15 +34,19 @@ const SCRIPT_SHELL: &CStr = if IS_ANDROID { c"/system/bin/sh" } else { c"/bin/sh
 
 /// Returns once the program runs. Unless it ends first, it does not outlive the daemon or its [`Pipes`].
 pub fn spawn(launch: &Launch) -> io::Result<(Arc<Child>, Pipes)> {
+    confinement::start_program(launch, spawn_from_this_thread)
+}
+
+fn spawn_from_this_thread(launch: &Launch) -> io::Result<(Arc<Child>, Pipes)> {
     // macOS marks a new pipe close-on-exec in a second step, and a fork in between would keep it open.
     static SPAWNING: Mutex<()> = Mutex::new(());
     let _only_spawner = cfg!(target_os = "macos").then(|| lock(&SPAWNING));
     // The standard library forks, wires, changes directory and carries an error back. `Image` does the rest.
     let mut command = Command::new("-");
     command.current_dir(&launch.cwd);
-    crate::sys::confinement::restrict_program(&mut command, launch)?;
     let (input, output, terminal) = wire(&mut command, &launch.wiring)?;
     let (terminal, terminal_path) = terminal.unzip();
+    confinement::restrict_program(&mut command, launch, terminal_path.as_deref())?;
     let environment = Environment::of(launch, terminal_path.as_deref());
     if let Some(terminal) = terminal.as_ref().filter(|_| environment.is_utf8()) {
         // A terminal without this mode is better than none.

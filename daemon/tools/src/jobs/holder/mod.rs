@@ -69,6 +69,7 @@ struct Holder {
 impl Holder {
     /// `None` if the name is taken.
     fn start(Assignment { name, id, definition }: Assignment) -> Outcome<Option<Self>> {
+        crate::close_terminals()?;
         let launch = launch_of(&definition)?;
         let store = Store::of_this_account()?;
         let Some((folder, listener)) = store.claim(&name, &id, &definition)? else { return Ok(None) };

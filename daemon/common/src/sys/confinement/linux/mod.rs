@@ -1,9 +1,11 @@
 //! Confinement on Linux: Landlock's `rules`, a seccomp filter for `sockets` on older kernels, and checks of `paths` for
-//! the calls that Landlock does not govern.
+//! the calls that Landlock does not govern. `terminals` and `programs` leave the user less than our own processes have.
 
 mod paths;
+mod programs;
 mod rules;
 mod sockets;
+mod terminals;
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -19,7 +21,9 @@ use pi_env_protocol::confinement::{MIN_LANDLOCK_ABI, SOCKETS_LANDLOCK_ABI};
 
 use self::paths::Located;
 pub use self::paths::{is_outside, metadata, realpath};
-pub use self::sockets::{connect, restrict_program};
+pub use self::programs::{restrict_program, start_program};
+pub use self::sockets::connect;
+pub use self::terminals::{close_terminals, with_terminals};
 use super::{Confinement, Plan};
 use crate::sys::unix::checked;
 

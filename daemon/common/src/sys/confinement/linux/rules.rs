@@ -11,6 +11,7 @@ use landlock::{
 };
 use pi_env_protocol::confinement::SOCKETS_LANDLOCK_ABI;
 
+use super::Confinement;
 use super::paths::{Located, hold};
 
 /// The system's programs and libraries, and what they read in order to run. One that is missing is left out.
@@ -64,6 +65,23 @@ pub fn enforce(abi: u32, root: &Located, private_folder: &Located, hidden: &[Pat
             .add_rules(allow(readable_paths(&root.path, hidden), AccessFs::from_read(abi)))?
             .add_rules(allow([OWN_BINARY], AccessFs::from_read(abi)))?
             .add_rules(allow(DEVICES.into_iter().chain([TERMINALS]), using_devices))?
+            .restrict_self()
+    };
+    restrict().map(drop).map_err(refused)
+}
+
+/// Adds a second set of rules for this thread, which allows all that the first does but the terminals other than `kept`.
+pub fn close_terminals(confinement: &Confinement, kept: Option<&Path>) -> io::Result<()> {
+    let using = AccessFs::ReadFile | AccessFs::WriteFile;
+    // A set of rules denies moving a file to another folder unless it grants that.
+    let handled = using | AccessFs::Refer;
+    let restrict = || {
+        strict_ruleset()
+            .handle_access(handled)?
+            .create()?
+            .add_rules(allow([&confinement.root, &confinement.private_folder], handled))?
+            .add_rules(allow(SYSTEM.into_iter().chain(DEVICES).chain([OWN_BINARY]), using))?
+            .add_rules(allow(kept, using))?
             .restrict_self()
     };
     restrict().map(drop).map_err(refused)

@@ -17,26 +17,16 @@ use seccompiler::{
 
 use super::paths::{Located, denied, descriptor_path};
 use super::{current, landlock_abi};
-use crate::sys::{Launch, Wiring};
 
 /// Makes the program that `command` starts run under the filter, if this kernel needs one.
-pub fn restrict_program(command: &mut Command, launch: &Launch) -> io::Result<()> {
-    if current().is_none() || landlock_abi().is_some_and(|abi| abi >= SOCKETS_LANDLOCK_ABI) || is_host_tool(launch) {
+pub fn deny_to(command: &mut Command) -> io::Result<()> {
+    if landlock_abi().is_some_and(|abi| abi >= SOCKETS_LANDLOCK_ABI) {
         return Ok(());
     }
     let filter = filter()?;
     // SAFETY: `apply_filter` makes two system calls, and neither allocates nor locks.
     unsafe { command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error())) };
     Ok(())
-}
-
-/// This very binary with the daemon's own variables, so that none of the caller's code can run in it.
-fn is_host_tool(launch: &Launch) -> bool {
-    let is_own_binary = |program: &Path| {
-        program == Path::new("/proc/self/exe") || std::env::current_exe().is_ok_and(|own| own.as_os_str() == program)
-    };
-    let is_plain = launch.inherit_env && launch.env.is_empty() && matches!(launch.wiring, Wiring::Process);
-    is_plain && is_own_binary(Path::new(&launch.program))
 }
 
 /// Also denies the ways to take over a process that has no filter. A program for another architecture is killed.
