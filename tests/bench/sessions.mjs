@@ -1,14 +1,16 @@
-// What an idle session costs the relay: 1,000 local ones, and 200 over ssh, on loopback. It reads Linux's /proc.
+// What an idle session costs the relay: 1,000 local ones, and 1,000 over ssh, on loopback. It reads Linux's /proc.
 import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Link } from "../relay/link.mjs";
-import { startRelay, startSshd } from "../support/index.mjs";
+import { descendants, startRelay, startSshd } from "../support/index.mjs";
 
 const AT_ONCE = 8;
 /** Each session has moved this both ways, so that buffers which grow and never shrink would show. */
 const DATA = randomBytes(256 * 1024);
 const TARGET_KIB = 100;
+/** With its share of the ssh processes. */
+const TARGET_WITH_SSH_KIB = 512;
 /** Ten times, and the noise of two measurements. */
 const TARGET_GROWTH = 12;
 /** One round of the relay's pings to clients, and three of its pings to daemons. */
@@ -29,9 +31,9 @@ function cpuMs(pid) {
   }, 0);
 }
 
-/** The relay's added memory, and its CPU time while idle, at each of these rising numbers of sessions. */
+/** The relay's added memory, that of its ssh processes, and its CPU time while idle, at each of these rising numbers of sessions. */
 async function measure(target, counts) {
-  const sshd = target === "ssh" ? await startSshd() : undefined;
+  const sshd = target === "ssh" ? await startSshd({ options: ["MaxSessions 10"] }) : undefined;
   const relay = await startRelay({ sshd });
   const links = [];
   try {
@@ -55,7 +57,9 @@ async function measure(target, counts) {
       await sleep(IDLE_MS);
       const began = cpuMs(relay.pid);
       await sleep(IDLE_MS);
-      costs.push({ kib: memoryKib(relay.pid) - base, ms: cpuMs(relay.pid) - began });
+      const ms = cpuMs(relay.pid) - began;
+      const sshKib = sshd ? descendants(relay.pid).reduce((sum, pid) => sum + memoryKib(pid), 0) : 0;
+      costs.push({ kib: memoryKib(relay.pid) - base, sshKib, ms });
     }
     for (const link of links) if (!(await link.works())) throw new Error("an idle session stopped working");
     return costs;
@@ -73,6 +77,8 @@ export default async function (report) {
   atMost("Relay memory per idle session, 1,000 local", many.kib / 1000, "KiB", TARGET_KIB);
   atMost("Relay memory, 1,000 sessions against 100", many.kib / few.kib, "times", TARGET_GROWTH);
   atMost("Relay CPU while idle, 1,000 sessions against 100", many.ms / few.ms, "times", TARGET_GROWTH);
-  const [overSsh] = await measure("ssh", [200]);
-  atMost("Relay memory per idle session, 200 over ssh", overSsh.kib / 200, "KiB", TARGET_KIB);
+  const [{ kib, sshKib }] = await measure("ssh", [1000]);
+  atMost("Relay memory per idle session, 1,000 over ssh", kib / 1000, "KiB", TARGET_KIB);
+  const withSsh = (kib + sshKib) / 1000;
+  atMost("Relay and ssh memory per idle session, 1,000 with MaxSessions 10", withSsh, "KiB", TARGET_WITH_SSH_KIB);
 }

@@ -10,6 +10,10 @@ use crate::{Code, Diagnosis, Target};
 impl Target {
     /// The same target, whose daemons confine themselves to `root` if there is one, or else are not handed out.
     pub fn confined_to(mut self, root: Option<Root>) -> Self {
+        if let Some(ssh) = self.ssh.as_mut().filter(|_| root.is_some()) {
+            // The agent's keys could log in to the same host without the confinement.
+            ssh.forward_agent = false;
+        }
         self.root = root;
         self
     }

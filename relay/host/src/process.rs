@@ -17,7 +17,7 @@ use tokio::sync::{oneshot, watch};
 use crate::diagnosis::last_words;
 use crate::ssh::{self, SSH_FAILED, tells_of_broken_connection};
 use crate::stderr::Stderr;
-use crate::sys::{self, Leader};
+use crate::sys::{self, Leader, Terminal};
 use crate::{Code, Diagnosis, Report, Target};
 
 const SOCKET_BUFFER_BYTES: libc::c_int = 1024 * 1024;
@@ -93,7 +93,18 @@ impl Process {
         (Self { target: target.name().to_owned(), state: stderr.state.clone(), stop }, stopped)
     }
 
+    /// Starts a child that has no terminal.
     pub(crate) async fn spawn(
+        command: Command,
+        target: &Target,
+        report: Report,
+        resource: Option<Resource>,
+    ) -> io::Result<Spawned> {
+        Self::spawn_on(Terminal::None, command, target, report, resource).await
+    }
+
+    pub(crate) async fn spawn_on(
+        terminal: Terminal,
         mut command: Command,
         target: &Target,
         report: Report,
@@ -103,7 +114,7 @@ impl Process {
         let (stdout, child_stdout) = socket_pair()?;
         let (stderr, child_stderr) = Stderr::new(!target.is_local(), report)?;
         command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr);
-        let child = Leader::spawn(command).await?;
+        let child = Leader::spawn(command, terminal).await?;
         let (process, stopped) = Self::new(target, &stderr);
         tokio::spawn(supervise(child, stderr, stopped, resource));
         Ok(Spawned { process, stdin, stdout })

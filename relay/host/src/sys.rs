@@ -23,18 +23,28 @@ static SPAWNER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
     sender
 });
 
-/// A child that leads its own session, so that it has no terminal to prompt on and its helpers can be signalled
-/// with it. Dropping it sends SIGTERM, and on Linux so does the relay's death.
+/// Whether a child can reach the relay's terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Terminal {
+    /// It leads a session of its own, so it cannot prompt, and its helpers are signalled with it.
+    None,
+    /// It stays in the relay's process group, since only the foreground group may read the terminal.
+    Shared,
+}
+
+/// A child of the relay. Dropping it sends SIGTERM, and on Linux so does the relay's death.
 #[derive(Debug)]
-pub(crate) struct Leader(pub Child);
+pub(crate) struct Leader(pub Child, Terminal);
 
 impl Leader {
-    pub async fn spawn(mut command: Command) -> io::Result<Self> {
+    pub async fn spawn(mut command: Command, terminal: Terminal) -> io::Result<Self> {
         let relay = std::process::id();
         // SAFETY: between fork and exec the closure makes only async-signal-safe calls, and allocates nothing.
         unsafe {
             command.pre_exec(move || {
-                libc::setsid();
+                if terminal == Terminal::None {
+                    libc::setsid();
+                }
                 #[cfg(any(target_os = "linux", target_os = "android"))]
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
                 if libc::getppid() as u32 == relay { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
@@ -44,16 +54,18 @@ impl Leader {
         let runtime = Handle::current();
         let _ = SPAWNER.send(Box::new(move || {
             let _entered = runtime.enter();
-            let _ = sender.send(command.spawn().map(Self));
+            let _ = sender.send(command.spawn().map(|child| Self(child, terminal)));
         }));
         spawned.await.map_err(|_| io::Error::other("no thread is left to start programs"))?
     }
 
-    /// Signals the child's process group. Does nothing once the child is reaped, when its id may be another's.
+    /// Signals the child, with its process group if it has its own. Does nothing once the child is reaped, when its id
+    /// may be another's.
     pub fn signal(&self, signal: libc::c_int) {
         if let Some(id) = self.0.id() {
-            // SAFETY: `killpg` takes no pointers.
-            unsafe { libc::killpg(id as libc::pid_t, signal) };
+            let send = if self.1 == Terminal::None { libc::killpg } else { libc::kill };
+            // SAFETY: neither call takes a pointer.
+            unsafe { send(id as libc::pid_t, signal) };
         }
     }
 }

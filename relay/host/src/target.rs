@@ -42,6 +42,8 @@ pub struct TargetSettings {
     pub login_shell: bool,
     /// How many sessions may share one ssh login. With 1, each has an ssh of its own, which ends with it.
     pub sessions_per_login: Option<usize>,
+    /// Let programs on the host use the relay's ssh agent.
+    pub forward_agent: bool,
 }
 
 /// A place where a daemon can run, with settings that are safe to hand to ssh.
@@ -65,6 +67,9 @@ pub(crate) struct SshTarget {
     pub ssh_config: Option<PathBuf>,
     pub install_dir: String,
     pub sessions_per_login: usize,
+    pub forward_agent: bool,
+    /// Whether ssh may ask for a password or a code on the relay's terminal.
+    pub may_prompt: bool,
 }
 
 /// What ssh is asked to connect to.
@@ -100,6 +105,15 @@ impl Target {
         Ok(target)
     }
 
+    /// This target for the person who has started the relay: ssh may prompt on their terminal, and with `forward_agent`
+    /// the host gets their agent.
+    pub fn attended(mut self, forward_agent: bool) -> Self {
+        if let Some(ssh) = &mut self.ssh {
+            (ssh.may_prompt, ssh.forward_agent) = (true, forward_agent);
+        }
+        self
+    }
+
     /// The name that clients ask for.
     pub fn name(&self) -> &str {
         &self.name
@@ -122,6 +136,7 @@ impl Target {
             install_dir,
             login_shell,
             sessions_per_login,
+            forward_agent,
         } = settings;
         let path = |setting, path: Option<PathBuf>| path.map(|path| resolve(setting, &path, base)).transpose();
         let ssh = match (local, host) {
@@ -130,6 +145,9 @@ impl Target {
             }
             (true, _) if sessions_per_login.is_some() => {
                 return Err("`local = true` has no login; remove sessions_per_login".into());
+            }
+            (true, _) if forward_agent => {
+                return Err("with `local = true`, programs have the relay's agent already; remove forward_agent".into());
             }
             (true, None) if port.is_none() && user.is_none() && identity_file.is_none() && ssh_config.is_none() => None,
             (true, _) => {
@@ -140,6 +158,8 @@ impl Target {
                 address: Address { host, port, user }.checked()?,
                 alias: alias_for(name),
                 is_configured: true,
+                forward_agent,
+                may_prompt: false,
                 identity_file: path("identity_file", identity_file)?,
                 ssh_config: path("ssh_config", ssh_config)?,
                 install_dir: check_install_dir(install_dir.as_deref().unwrap_or(DEFAULT_INSTALL_DIR))?,

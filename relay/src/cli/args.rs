@@ -132,6 +132,9 @@ pub struct Up {
     /// Where previews of the host's ports are served, if a tunnel leads here [default: http://*.localhost:PORT]
     #[arg(long, value_name = "URL", value_parser = |text: &str| PreviewUrl::try_from(text.to_owned()))]
     pub preview_url: Option<PreviewUrl>,
+    /// Let programs on the host use your ssh agent, as for `git push`
+    #[arg(long, requires = "destination", conflicts_with = "root")]
+    pub forward_agent: bool,
 }
 
 #[derive(Args)]

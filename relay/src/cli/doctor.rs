@@ -36,6 +36,7 @@ pub async fn run(loaded: Result<(Hosts, Vec<Target>)>, only: Option<&str>) -> Re
 
 /// Starts a daemon and ends it again, so that a first upload, or a broken host, shows in the terminal.
 pub async fn prepare(hosts: &Hosts, target: &Target) -> Result<Hello> {
+    warn_of_missing_agent(hosts, target).await;
     let daemon = hosts.launch(target, show_progress).await?;
     let hello = serde_json::from_str(&daemon.hello);
     daemon.shutdown().await;
@@ -81,6 +82,7 @@ async fn examine(hosts: &Hosts, target: &Target) -> Result<(), Diagnosis> {
     {
         show_progress(Progress::Warning(text.to_owned()));
     }
+    warn_of_missing_agent(hosts, target).await;
     daemon.shutdown().await;
     called?;
     print_step("ok", Step::FirstCall, "");
@@ -91,6 +93,12 @@ async fn examine(hosts: &Hosts, target: &Target) -> Result<(), Diagnosis> {
         print_line("no", "confinement", "tokens with a root are refused; it needs Landlock, as in Linux 6.2 or later");
     }
     Ok(())
+}
+
+async fn warn_of_missing_agent(hosts: &Hosts, target: &Target) {
+    if let Some(text) = hosts.agent_warning(target).await {
+        show_progress(Progress::Warning(text.to_owned()));
+    }
 }
 
 fn print_step(verdict: &str, step: Step, detail: &str) {

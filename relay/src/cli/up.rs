@@ -26,7 +26,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 pub async fn run(args: Up) -> anyhow::Result<()> {
     let is_cwd_given = args.cwd.is_some();
     let (target, cwd) = match &args.destination {
-        Some(destination) => (Target::from_destination(destination, destination)?, args.cwd),
+        Some(destination) => {
+            (Target::from_destination(destination, destination)?.attended(args.forward_agent), args.cwd)
+        }
         None => (Target::local("local"), local_folder(args.cwd)?),
     };
     let state_dir = StateDir::default_path().context("there is no home folder to keep host keys in; set HOME")?;

@@ -7,6 +7,7 @@ use openssh_mux_client::{EstablishedSession, SessionStatus};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use super::master::Master;
 use super::pool::Slot;
 use crate::process::{KILL_AFTER, State};
 use crate::ssh::SSH_FAILED;
@@ -36,7 +37,8 @@ pub(super) async fn supervise(
     let ending = if was_stopped {
         drop(session);
         // The server counts the session until its command has exited. If that takes long, the host may be out of reach.
-        if timeout(KILL_AFTER, stderr.read_to_end()).await.is_err() {
+        let is_slow = timeout(KILL_AFTER, stderr.read_to_end()).await.is_err();
+        if is_slow && !slot.master().is_some_and(Master::was_typed) {
             slot.retire();
         }
         Ending::Exited(0)

@@ -14,7 +14,8 @@ pub(crate) struct LoginKey {
     /// Two targets never share, even with the same host and user: they may be different people's.
     target: String,
     settings: SshTarget,
-    /// Sessions with different roots are different people's too.
+    /// Sessions with different roots are different people's too, except under `up`, whose user would have to type a
+    /// password for each.
     root: Option<Root>,
     /// A hash of the lines of known_hosts that may vouch for this target. Any process can forget a key at any time,
     /// and from then on no session may start on a login which that key let through.
@@ -40,7 +41,7 @@ impl LoginKey {
         Ok(Self {
             target: target.name().to_owned(),
             settings: settings.clone(),
-            root: target.root.clone(),
+            root: target.root.clone().filter(|_| !settings.may_prompt),
             trusted_keys: trusted_keys.finish().as_ref().to_vec(),
             files: blocking(move || paths.map(|path| version_of(&path?))).await,
         })

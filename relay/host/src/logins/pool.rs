@@ -19,7 +19,7 @@ use crate::{Diagnosis, lock};
 /// How long a login stays after its last session, unless the relay's config says otherwise.
 pub const DEFAULT_KEEP_LOGIN: Duration = Duration::from_secs(30);
 /// The server checks the key, the account and its groups only at the login. This bounds how long a change to those can
-/// go unnoticed by new sessions.
+/// go unnoticed by new sessions. A login that a person has typed for is exempt.
 const MAX_AGE: Duration = Duration::from_secs(10 * 60);
 
 /// Clones are the same pool.
@@ -116,7 +116,11 @@ impl Drop for Entry {
 impl Login {
     fn takes_sessions(&self) -> bool {
         let may_work = |outcome: &Result<Master, _>| outcome.as_ref().is_ok_and(|master| !master.has_ended());
-        self.began.elapsed() < MAX_AGE && self.master.get().is_none_or(may_work)
+        (self.was_typed() || self.began.elapsed() < MAX_AGE) && self.master.get().is_none_or(may_work)
+    }
+
+    fn was_typed(&self) -> bool {
+        matches!(self.master.get(), Some(Ok(master)) if master.was_typed())
     }
 }
 
@@ -152,7 +156,7 @@ impl Drop for Slot {
     fn drop(&mut self) {
         self.pool.update(&self.login, |entry, keep_login| {
             entry.sessions -= 1;
-            if entry.sessions > 0 {
+            if entry.sessions > 0 || (self.login.was_typed() && !keep_login.is_zero()) {
                 return true;
             }
             let is_worth_keeping = self.master().is_some() && self.login.takes_sessions() && !keep_login.is_zero();

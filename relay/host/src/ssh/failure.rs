@@ -83,6 +83,9 @@ impl Ssh<'_> {
             );
             return Diagnosis::new(Code::LoginFailed, message).at(Step::Route).costing(Penalty::Refusal);
         }
+        if let Some(diagnosis) = self.wants_typing(stderr) {
+            return diagnosis;
+        }
         let (code, message) = if says(&["REVOKED HOST KEY", "revoked by file"]) {
             (
                 Code::HostKeyChanged,

@@ -3,6 +3,7 @@
 mod chatter;
 mod config;
 mod failure;
+mod prompts;
 mod route;
 mod trust;
 
@@ -20,12 +21,13 @@ pub(crate) use self::chatter::{Chatter, WEAK_KEY_EXCHANGE};
 pub(crate) use self::config::{Pins, check_path};
 use self::config::{include_value, path_value};
 pub(crate) use self::failure::{SSH_FAILED, killed, tells_of_broken_connection, unavailable};
+pub(crate) use self::prompts::{TYPED_LOGIN_LIMIT, lock_terminal};
 pub(crate) use self::route::Stop;
 use self::trust::Trust;
 use crate::backoff::Attempt;
 use crate::diagnosis::printable;
 use crate::logins::LoginKey;
-use crate::sys::Leader;
+use crate::sys::{Leader, Terminal};
 use crate::target::{Address, SshTarget};
 use crate::{Code, Diagnosis, Hosts, Step, Target, blocking, state};
 
@@ -96,14 +98,19 @@ impl<'a> Ssh<'a> {
     }
 
     /// Logs in to the target, runs nothing, and takes requests for sessions on `socket`.
-    pub fn master(&self, login: &Login, socket: &Path) -> Command {
+    pub fn master(&self, login: &Login, socket: &Path, terminal: Terminal) -> Command {
         let path = format!("ControlPath {}", path_value(socket));
-        self.login(login, ["-N", "-o", "ControlMaster yes", "-o", &path])
+        let prompts = if terminal == Terminal::Shared { "BatchMode no" } else { "BatchMode yes" };
+        self.login(login, ["-N", "-o", "ControlMaster yes", "-o", &path, "-o", prompts])
     }
 
     fn login<'o>(&self, login: &Login, options: impl IntoIterator<Item = &'o str>) -> Command {
         let mut command = self.connection(&login.trust);
         command.args(options).args(["-o", "LogLevel VERBOSE"]);
+        if self.settings.forward_agent {
+            // Of `-a` and `-A`, the later one counts.
+            command.arg("-A");
+        }
         if let Some(path) = &self.settings.identity_file {
             command.args(["-o", &format!("IdentityFile {}", path_value(path)), "-o", "IdentitiesOnly yes"]);
         }
@@ -204,7 +211,7 @@ struct Output {
 /// Runs a short command to its end, within [`LOGIN_LIMIT`].
 async fn run(mut command: Command) -> io::Result<Output> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = Leader::spawn(command).await?;
+    let mut child = Leader::spawn(command, Terminal::None).await?;
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let finished = async {
         let (out, err) = (read_into(child.0.stdout.take(), &mut stdout), read_into(child.0.stderr.take(), &mut stderr));
@@ -249,6 +256,16 @@ impl Hosts {
             Ok(path)
         })
         .await
+    }
+
+    /// Advice, if `target` forwards an agent and there is none. ssh itself passes over that in silence.
+    pub async fn agent_warning(&self, target: &Target) -> Option<&'static str> {
+        let settings = target.ssh.as_ref().filter(|settings| settings.forward_agent)?;
+        let stop = Ssh::new(self, target, settings).await.ok()?.route().await.ok()?.pop()?;
+        (!stop.has_agent).then_some(
+            "there is no ssh agent to forward; start the relay with SSH_AUTH_SOCK set, or name one with IdentityAgent \
+             in the ssh config",
+        )
     }
 
     /// What `ssh -V` says, once ssh is known to be usable.

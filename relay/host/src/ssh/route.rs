@@ -24,6 +24,8 @@ pub(crate) struct Stop {
     /// The name in the relay's known_hosts.
     pub name: String,
     pub is_jump: bool,
+    /// Whether ssh is told of an agent for this host, which may or may not be running.
+    pub has_agent: bool,
 }
 
 impl Stop {
@@ -68,7 +70,11 @@ impl Ssh<'_> {
             let name = if is_jump { usual_name.clone() } else { self.settings.alias.clone() };
             let principal = get("hostkeyalias").unwrap_or(host).to_lowercase();
             let server = format!("{host} port {}", get("port").unwrap_or("22"));
-            stops.push(Stop { address, via, usual_name, principal, server, name, is_jump });
+            let has_agent = match get("identityagent") {
+                None | Some("SSH_AUTH_SOCK") => std::env::var_os("SSH_AUTH_SOCK").is_some_and(|path| !path.is_empty()),
+                Some(agent) => agent != "none",
+            };
+            stops.push(Stop { address, via, usual_name, principal, server, name, is_jump, has_agent });
         }
         stops.reverse();
         Ok(stops)
