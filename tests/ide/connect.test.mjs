@@ -127,7 +127,7 @@ test("during an outage, Cancel stops a rename and a terminal can be closed", asy
   await becomes(ide.screen, /\na\.txt\n/);
 });
 
-test("a duplicated tab gets a session of its own, and leaves the first alone", async (t) => {
+test("a duplicated tab gets a session of its own, and shares the terminal with the first", async (t) => {
   const first = await stage.open(t, stage.folder());
   await first.run("mine=first; echo set");
   const [copy] = await Promise.all([
@@ -136,9 +136,9 @@ test("a duplicated tab gets a session of its own, and leaves the first alone", a
   ]);
   const second = new Ide(copy);
   await second.run('echo "[$mine]"');
-  await becomes(second.screen, /\n\[\]\n/);
-  await first.run('echo "[$mine]"');
-  await becomes(first.screen, /\n\[first\]\n/);
+  await becomes(second.screen, /\n\[first\]\n/);
+  await first.run('echo "<$mine>"');
+  await becomes(first.screen, /\n<first>\n/);
 });
 
 test("when the token is revoked the page says so, and a new one brings back the unsaved text", async (t) => {
@@ -173,14 +173,15 @@ test("the Calls view puts a slow call down to round trips, or to data", async (t
   await becomes(() => action("Open small.txt").innerText(), /\d round trips? of \d+ ms.*openBinaryReader\s+1 trip/s);
 });
 
-test("Disconnect ends the session and forgets the token", async (t) => {
+test("Disconnect forgets the token, and leaves the terminals running", async (t) => {
   const ide = await stage.open(t, stage.folder());
   await ide.run("echo pid $$");
   await becomes(ide.screen, /pid \d+/);
   const pid = Number((await ide.screen()).match(/pid (\d+)/)[1]);
   await ide.command("Disconnect");
+  await ide.sees("Terminals keep running");
   await ide.press("Disconnect", ide.dialog);
   await ide.button("Connect").waitFor();
   assert.ok(!(await storage(ide, "sessionStorage")).includes(stage.chain.token));
-  await becomes(() => isAlive(pid), false);
+  assert.ok(isAlive(pid));
 });

@@ -1,6 +1,6 @@
-import { chmodSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 
 const folders = new Set();
 
@@ -13,8 +13,26 @@ export function tempDir(name = "test") {
 }
 
 export function removeDir(folder) {
+  for (const home of [folder, join(folder, "home")]) endTerminalJobs(join(home, ".pi"));
   rmSync(folder, { recursive: true, force: true, maxRetries: 10 });
   folders.delete(folder);
+}
+
+/** The IDE's terminals outlive the page, the relay and sshd. Killing the holder hangs its terminal up. */
+function endTerminalJobs(folder) {
+  if (!existsSync(folder)) return;
+  for (const path of readdirSync(folder, { recursive: true }).filter((path) => path.endsWith("/started.json"))) {
+    const job = dirname(join(folder, path));
+    try {
+      if (!JSON.parse(readFileSync(join(job, "job.json"), "utf8")).name.startsWith("ide-")) continue;
+      const { pid } = JSON.parse(readFileSync(join(job, "started.json"), "utf8"));
+      const holder = Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/^PPid:\s+(\d+)/m)[1]);
+      // A holder works in its job's folder, which rules out a pid that has been used again.
+      if (realpathSync(`/proc/${holder}/cwd`) === job) process.kill(holder, "SIGKILL");
+    } catch {
+      // The job has ended.
+    }
+  }
 }
 
 process.on("exit", () => {

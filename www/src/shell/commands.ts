@@ -107,8 +107,10 @@ export function commandsOf(ide: Ide): Command[] {
   return commands.map((command) => ({ ...command, keys: command.chords?.[0] && showChord(command.chords[0]) }));
 }
 
-async function disconnect({ workspace }: Ide): Promise<void> {
-  const text = "Terminals and the commands in them end. Unsaved text is kept for next time.";
+async function disconnect({ workspace, terminals }: Ide): Promise<void> {
+  const text = terminals.all.value?.some((shell) => !shell.isJob)
+    ? "Terminals and the commands in them end. Unsaved text is kept for next time."
+    : "Terminals keep running on the host. Unsaved text is kept for next time.";
   if (!(await confirm("Disconnect?", text, "Disconnect"))) return;
   await workspace.session.end();
   location.reload();

@@ -30,6 +30,8 @@ export function listenForKeys(commands: () => Command[], panes: Panes): () => vo
     const chord = chordOf(event);
     // Shells and editors in a terminal have their own use for these.
     if (/^(Ctrl|Alt)\+[A-Z]$/.test(chord) && document.activeElement?.closest(".terminals")) return;
+    // So do full-screen programs for the function keys. Ctrl+` still leads out.
+    if (/^(Shift\+)?F\d+$/.test(chord) && document.activeElement?.closest("[data-full-screen=true]")) return;
     const run = /^(Shift\+)?F6$/.test(chord)
       ? () => focusNextPane(panes, event.shiftKey ? -1 : 1)
       : commands().find(({ chords }) => chords?.some((each) => onThisSystem(each) === chord))?.run;

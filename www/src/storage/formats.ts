@@ -41,6 +41,8 @@ export const PreviewedPage = obj({ port: int(), path: str() }, open);
 
 export const OpenFolders = arr(str());
 
+export const TerminalNames = arr(str());
+
 export const OpenTabs = obj(
   { tabs: arr(obj({ kind: oneOf(["file", "diff"]), path: str(), cursor: int({ minimum: 0 }) }, open)), active: int() },
   open,

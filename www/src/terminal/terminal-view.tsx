@@ -53,9 +53,17 @@ function ShellView({ shell, active }: { shell: Shell; active: boolean }) {
     terminals.wantsFocus.value = false;
   }, [focus, screen, terminals]);
 
+  const isForeign = screen.value?.size.isForeign.value;
   return (
-    <div class={`column shell ${active ? "active" : ""}`}>
-      <div ref={host} class="terminal-host" />
+    <div class={`column shell ${active ? "active" : ""}`} data-full-screen={screen.value?.isFullScreen.value}>
+      <div ref={host} class={`terminal-host ${isForeign ? "foreign" : ""}`} />
+      {isForeign && (
+        <div class="foreign-size">
+          <span>Sized for another device</span>
+          <Button onClick={() => screen.value?.takeSize()}>Fit to this one</Button>
+        </div>
+      )}
+      {shell.paused.value && <Notice tone="warning">{shell.paused.value}</Notice>}
       {shell.ended.value && (
         <Notice tone="warning" actions={<Button onClick={() => terminals.restart(shell)}>Start again</Button>}>
           {shell.ended.value}
@@ -67,10 +75,6 @@ function ShellView({ shell, active }: { shell: Shell; active: boolean }) {
 }
 
 function keysOf(screen: Screen): Key[] {
-  const toggleControl = () => {
-    screen.control.value = !screen.control.value;
-    screen.focus();
-  };
   const paste = async () => {
     try {
       screen.paste(await navigator.clipboard.readText());
@@ -81,7 +85,7 @@ function keysOf(screen: Screen): Key[] {
   return [
     { label: "Esc", press: () => screen.press("\x1b") },
     { label: "Tab", press: () => screen.press("\t") },
-    { label: "Ctrl", pressed: screen.control.value, press: toggleControl },
+    { label: "Ctrl", pressed: screen.control.value, press: () => screen.toggleControl() },
     { label: "Left", icon: ArrowLeft, press: () => screen.arrow("D") },
     { label: "Down", icon: ArrowDown, press: () => screen.arrow("B") },
     { label: "Up", icon: ArrowUp, press: () => screen.arrow("A") },
