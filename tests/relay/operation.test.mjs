@@ -27,7 +27,7 @@ test("TLS serves from files, and a new certificate is taken on SIGHUP with no se
   assert.match(link.output(id), /\n300000\n$/);
 });
 
-test("SIGHUP applies a config whole or not at all, and a removed target keeps its sessions", async (t) => {
+test("SIGHUP applies a config whole or not at all, and a removed target's sessions end", async (t) => {
   const relay = await relayFor(t);
   const token = await mint(relay, { target: "added" });
   const outcome = async () => (await refusal(relay.url, token, { target: "added" })).code;
@@ -39,10 +39,13 @@ test("SIGHUP applies a config whole or not at all, and a removed target keeps it
   assert.equal(await outcome(), "unknown_target");
   await reload(relay, (text) => text.replace(':9"', ':0"'));
   const link = await Link.open(relay.url, token, { target: "added" });
+  const other = await Link.open(relay.url, await mint(relay));
   await reload(relay, (text) => `ide = false\n${text.replace(TARGET, "")}`);
   assert.equal(await outcome(), "unknown_target");
   assert.equal((await get(relay.httpUrl)).text, "not found\n");
-  assert.ok((await link.dial()).opened && (await link.works()));
+  assert.match((await link.closed()).message, /"added" was removed/);
+  assert.equal((await link.dial()).closed.code, "unknown_target");
+  assert.ok((await other.dial()).opened && (await other.works()));
 });
 
 test("SIGTERM lets calls in flight finish, even across a cut, and takes no new session", async (t) => {

@@ -147,6 +147,11 @@ impl Backoff {
         Ok(())
     }
 
+    /// Forgets how the last login of this target went. Its server's penalty stays.
+    pub fn forget_target(&self, name: &str) {
+        lock(&self.targets).remove(name);
+    }
+
     fn record(&self, key: &LoginKey) -> Record {
         lock(&self.targets).entry(key.target().to_owned()).or_default().clone()
     }

@@ -90,6 +90,8 @@ codes! {
     StateUnusable = "state_unusable" at Config,
     /// The relay cannot run `ssh`.
     SshUnavailable = "ssh_unavailable" at Ssh,
+    /// The host of an enrolled target has no address that the relay may dial.
+    AddressRefused = "address_refused" at Route,
     /// No ssh server answered. A retry can help.
     HostUnreachable = "host_unreachable" at Route,
     /// The key of the host, or of a jump host, has not been accepted.

@@ -51,10 +51,17 @@ impl Hosts {
         report: Report,
     ) -> Result<Daemon, Diagnosis> {
         let ssh = Ssh::new(self, target, settings).await?;
+        self.trust_enrolled_key(target, settings).await?;
         let key = LoginKey::new(self, target, settings).await?;
         let report = self.warning_once(target, report);
-        // What the host decided at the login may be the cause, such as an expired password, and would then outlast its fix.
-        self.start_daemon(&ssh, &key, &report).await.inspect_err(|_| self.0.logins.retire(&key))
+        loop {
+            // What the host decided at the login may be the cause, such as an expired password, and would then outlast
+            // its fix.
+            match self.start_daemon(&ssh, &key, &report).await.inspect_err(|_| self.0.logins.retire(&key)) {
+                Err(failure) if ssh.try_next_address(&failure).await => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Passes on a warning that ssh repeats at every login only the first time.

@@ -10,6 +10,7 @@ mod daemon;
 mod deploy;
 mod diagnosis;
 mod dialogue;
+mod enrolled;
 mod keys;
 mod launch;
 mod logins;
@@ -29,7 +30,8 @@ use std::sync::{Arc, Mutex};
 
 pub use daemon::Daemon;
 pub use diagnosis::{Code, Diagnosis, Step};
-pub use keys::{HostKeyScan, Standing};
+pub use enrolled::{AddressRules, Machine, generate_key};
+pub use keys::{HostKeyScan, Standing, parse_fingerprint};
 pub use logins::DEFAULT_KEEP_LOGIN;
 pub use pi_env_protocol::confinement::Root;
 pub use process::Process;
@@ -104,9 +106,17 @@ impl Hosts {
         }))
     }
 
-    /// The only file whose host keys are trusted.
-    pub fn known_hosts_path(&self) -> PathBuf {
-        self.0.state_dir.join("known_hosts")
+    /// The only file whose host keys are trusted for this target.
+    fn known_hosts_of(&self, settings: &target::SshTarget) -> PathBuf {
+        settings.enrolment.as_ref().map_or(&self.0.state_dir, |enrolment| &enrolment.folder).join("known_hosts")
+    }
+
+    /// Drops what is remembered of the target `name`. Its idle logins end, and each other one with its last session.
+    pub fn forget_target(&self, name: &str) {
+        lock(&self.0.scripts).remove(name);
+        lock(&self.0.warned).remove(name);
+        self.0.backoff.forget_target(name);
+        self.0.logins.retire_target(name);
     }
 }
 

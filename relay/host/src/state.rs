@@ -7,6 +7,7 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
+pub use crate::sys::lock_file;
 use crate::{Code, Diagnosis};
 
 /// The mode of its folders.

@@ -92,7 +92,7 @@ pub(crate) fn is_private_folder(found: &Metadata) -> bool {
 }
 
 /// Waits for the exclusive lock on `path`, which lasts until the file is dropped.
-pub(crate) fn lock_file(path: &Path) -> io::Result<File> {
+pub fn lock_file(path: &Path) -> io::Result<File> {
     let file = File::options().create(true).append(true).mode(0o600).open(path)?;
     // SAFETY: the descriptor is open, and `flock` takes no pointers.
     while unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX) } != 0 {

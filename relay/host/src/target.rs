@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::enrolled::Enrolment;
 use crate::{Code, Diagnosis, Root};
 
 const MAX_NAME_BYTES: usize = 255;
@@ -17,6 +18,8 @@ const DEFAULT_SESSIONS_PER_LOGIN: usize = 10;
 const MAX_SESSIONS_PER_LOGIN: usize = 100;
 /// The start of the name that a target's host key is stored under.
 pub(crate) const ALIAS_PREFIX: &str = "pi-env-";
+/// The end of a message about `host` or `user`, which does not apply to an enrolled target.
+pub(crate) const SSH_CONFIG_ADVICE: &str = "; put anything else in an ssh config";
 
 /// One `[targets.NAME]` table of the relay's config.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -70,6 +73,14 @@ pub(crate) struct SshTarget {
     pub forward_agent: bool,
     /// Whether ssh may ask for a password or a code on the relay's terminal.
     pub may_prompt: bool,
+    pub enrolment: Option<Enrolment>,
+}
+
+impl SshTarget {
+    /// The fingerprint that the target was enrolled with.
+    pub fn fingerprint(&self) -> Option<&String> {
+        self.enrolment.as_ref()?.fingerprint.as_ref()
+    }
 }
 
 /// What ssh is asked to connect to.
@@ -160,6 +171,7 @@ impl Target {
                 is_configured: true,
                 forward_agent,
                 may_prompt: false,
+                enrolment: None,
                 identity_file: path("identity_file", identity_file)?,
                 ssh_config: path("ssh_config", ssh_config)?,
                 install_dir: check_install_dir(install_dir.as_deref().unwrap_or(DEFAULT_INSTALL_DIR))?,
@@ -189,13 +201,13 @@ impl Address {
 
     /// ssh puts the host and the user into a `ProxyCommand` unquoted, so neither may hold what a shell would run.
     /// Windows' accounts need `\` and `#`, which at worst break such a command.
-    fn checked(self) -> Result<Self, String> {
+    pub fn checked(self) -> Result<Self, String> {
         let plain = |setting: &str, text: &str, also: &str| {
             let allowed = |c: char| c.is_alphanumeric() || "._-+@".contains(c) || also.contains(c);
             if text.is_empty() || text.len() > MAX_NAME_BYTES || text.starts_with('-') || !text.chars().all(allowed) {
                 return Err(format!(
                     "{setting} {text:?} must have 1 to {MAX_NAME_BYTES} letters, digits or any of ._-+@{also} and not \
-                     start with \"-\"; put anything else in an ssh config"
+                     start with \"-\"{SSH_CONFIG_ADVICE}"
                 ));
             }
             Ok(())

@@ -51,10 +51,12 @@ pub enum Grant {
     Trust,
     /// Making links that show a port of the target in a browser
     Preview,
+    /// The routes that enrol and delete targets. It needs no target, and opens no session
+    Admin,
 }
 
 impl Grant {
-    /// Every grant.
+    /// Every grant that a session can have, which `Admin` is not.
     pub const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Exec, Self::Trust, Self::Preview];
 
     /// Its name in a token.
@@ -65,6 +67,7 @@ impl Grant {
             Self::Exec => "exec",
             Self::Trust => "trust",
             Self::Preview => "preview",
+            Self::Admin => "admin",
         }
     }
 
@@ -85,14 +88,19 @@ impl Grant {
 pub struct Grants(u8);
 
 impl Grants {
-    /// A name that this release does not know grants nothing.
+    /// A session's grants. A name that this release does not know grants nothing, and neither does `admin`.
     pub fn from_names(names: &[String]) -> Self {
         Grant::ALL.into_iter().filter(|grant| names.iter().any(|name| name == grant.name())).collect()
     }
 
     /// The names for a token.
     pub fn names(self) -> Vec<String> {
-        Grant::ALL.into_iter().filter(|grant| self.has(*grant)).map(|grant| grant.name().to_owned()).collect()
+        Grant::ALL
+            .into_iter()
+            .chain([Grant::Admin])
+            .filter(|grant| self.has(*grant))
+            .map(|grant| grant.name().to_owned())
+            .collect()
     }
 
     /// Whether `grant` is in the set.

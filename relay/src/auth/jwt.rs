@@ -1,4 +1,4 @@
-//! The checks that any JWT gets: its header, its signature, its period of validity and its audience.
+//! The checks that any JWT gets: its header, its signature, its period of validity, its audience and its issuer.
 //!
 //! The JWT library only verifies the signature. Its own decoder ignores `crit`, does not know the algorithm name
 //! `Ed25519`, and has a single leeway for `exp` and `nbf`.
@@ -26,14 +26,14 @@ pub fn verify<'a>(token: &str, keys: impl Iterator<Item = &'a PublicKey>, audien
     let (header, claims) = signed.split_once('.').ok_or_else(malformed)?;
     let header: Object = decode(header).ok_or_else(malformed)?;
     let algorithm = algorithm_of(&header).ok_or_else(malformed)?;
-    let is_signed = keys
+    let signer = keys
         .filter(|key| key.algorithms.contains(&algorithm))
-        .any(|key| jsonwebtoken::crypto::verify(signature, signed.as_bytes(), &key.key, algorithm).unwrap_or(false));
-    if !is_signed {
+        .find(|key| jsonwebtoken::crypto::verify(signature, signed.as_bytes(), &key.key, algorithm).unwrap_or(false));
+    let Some(signer) = signer else {
         return Err(unauthorized(
             "is not signed by a key of this relay; get one with `pi-env-relay token` and this relay's config",
         ));
-    }
+    };
     // RFC 7515, section 4.1.11: a recipient must understand every extension in this list, and we know none.
     if header.contains_key("crit") {
         return Err(unauthorized("has the header `crit`, and the relay knows no extension; sign it without one"));
@@ -41,7 +41,26 @@ pub fn verify<'a>(token: &str, keys: impl Iterator<Item = &'a PublicKey>, audien
     let claims = decode(claims).ok_or_else(malformed)?;
     check_period(&claims)?;
     check_audience(&claims, audience)?;
+    if let Some(issuer) = signer.issuer.as_ref().filter(|issuer| claims.get("iss").is_none_or(|iss| iss != *issuer)) {
+        return Err(unauthorized(&format!("is from another issuer; `iss` must be {issuer:?}")));
+    }
     Ok(claims)
+}
+
+/// Who a token says has signed it, which proves nothing.
+pub struct ClaimedSigner {
+    pub key_id: Option<String>,
+    pub issuer: Option<String>,
+}
+
+/// `None` for a token that no public key can verify.
+pub fn claimed_signer(token: &str) -> Option<ClaimedSigner> {
+    let mut parts = token.trim().split('.');
+    let header: Object = decode(parts.next()?)?;
+    algorithm_of(&header).filter(|algorithm| *algorithm != Algorithm::HS256)?;
+    let claims: Object = decode(parts.next()?)?;
+    let text = |object: &Object, name| Some(object.get(name)?.as_str()?.to_owned());
+    Some(ClaimedSigner { key_id: text(&header, "kid"), issuer: text(&claims, "iss") })
 }
 
 /// The refusal of a token, given the rest of a sentence that begins with "the token".

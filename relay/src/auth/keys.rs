@@ -25,12 +25,14 @@ const UNUSABLE_KEY_BYTES: std::ops::Range<usize> = 121..290;
 pub struct PublicKey {
     pub(super) key: DecodingKey,
     pub(super) algorithms: &'static [Algorithm],
+    /// For a key of an identity provider, the `iss` that its tokens must have.
+    pub(super) issuer: Option<String>,
 }
 
 impl PublicKey {
     pub fn load(path: &Path) -> Result<Self, String> {
         let pem = read_pem(path)?;
-        let key = |key, algorithms| Self { key, algorithms };
+        let key = |key, algorithms| Self { key, algorithms, issuer: None };
         let bytes = pem.as_bytes();
         if SubjectPublicKeyInfoDer::from_pem_slice(bytes).is_ok_and(|der| UNUSABLE_KEY_BYTES.contains(&der.len())) {
             return Err(format!("{path:?} is of a size that cannot be used; take P-256, P-384, or RSA of 2048 bits"));
@@ -48,7 +50,7 @@ impl PublicKey {
     }
 
     pub(super) fn from_secret(secret: &str) -> Self {
-        Self { key: DecodingKey::from_secret(secret.as_bytes()), algorithms: &[Algorithm::HS256] }
+        Self { key: DecodingKey::from_secret(secret.as_bytes()), algorithms: &[Algorithm::HS256], issuer: None }
     }
 }
 

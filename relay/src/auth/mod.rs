@@ -3,6 +3,7 @@
 //! Keys and revocations are read from the state folder at each check, so a running relay sees what commands store.
 
 mod attempts;
+mod jwks;
 mod jwt;
 mod keys;
 mod revocations;
@@ -13,6 +14,7 @@ use std::time::{Duration, SystemTime};
 pub use pi_env_session::{Grant, Grants, Pass};
 
 pub use self::attempts::FailedAttempts;
+pub use self::jwks::{Provider, ProviderKeys};
 pub use self::keys::PublicKey;
 pub use self::token::{Authority, MAX_SUBJECT_BYTES};
 

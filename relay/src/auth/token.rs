@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::jwt::{EXPIRY_LEEWAY_SECONDS, ISSUE_LEEWAY_SECONDS, unauthorized, verify};
-use super::{Grants, Pass, PublicKey, keys, revocations, unix_time};
+use super::{Grant, Grants, Pass, PublicKey, keys, revocations, unix_time};
 use crate::config::Config;
 use crate::refusal::{Refusal, code};
 use crate::state::StateDir;
@@ -28,8 +28,15 @@ struct Claims {
     #[serde(default)]
     iat: f64,
     exp: f64,
-    target: String,
+    /// A token for the admin routes needs none.
+    target: Option<String>,
     allow: Vec<String>,
+}
+
+impl Claims {
+    fn has_admin(&self) -> bool {
+        self.allow.iter().any(|name| name == Grant::Admin.name())
+    }
 }
 
 /// Every method may block on the state folder.
@@ -56,7 +63,7 @@ impl Authority {
         &self,
         config: &Config,
         subject: &str,
-        target: &str,
+        target: Option<&str>,
         root: Option<&Root>,
         grants: Grants,
         ttl: Duration,
@@ -67,9 +74,11 @@ impl Authority {
             "aud": config.audience,
             "iat": now.as_secs(),
             "exp": (now + ttl).as_secs(),
-            "target": target,
             "allow": grants.names(),
         });
+        if let Some(target) = target {
+            claims["target"] = target.into();
+        }
         if let Some(root) = root {
             (claims["ver"], claims["root"]) = (CONFINED_TOKEN_VERSION.into(), root.as_str().into());
         }
@@ -80,9 +89,44 @@ impl Authority {
         Ok(jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(secret.as_bytes()))?)
     }
 
-    pub fn check(&self, config: &Config, token: &str, target: &str) -> Result<Pass, Refusal> {
+    /// Checks a token for a session of `target`. `provider_keys` are those of the identity provider that may have signed it.
+    pub fn check(
+        &self,
+        config: &Config,
+        provider_keys: &[PublicKey],
+        token: &str,
+        target: &str,
+    ) -> Result<Pass, Refusal> {
+        let (pass, claims) = self.identify(config, provider_keys, token)?;
+        if claims.has_admin() && (claims.target.is_none() || pass.grants.is_empty()) {
+            let message = "the grant `admin` opens no session; get a token with this target and other grants";
+            return Err(Refusal::new(code::FORBIDDEN, message));
+        }
+        let claimed = claims.target.ok_or_else(|| unauthorized("needs the claim `target`"))?;
+        if claimed != target {
+            let message = format!("the token is for target {claimed:?}, not {target:?}; get one for this target");
+            return Err(Refusal::new(code::FORBIDDEN, message));
+        }
+        if pass.grants.is_empty() {
+            let message =
+                "the token allows nothing; `allow` needs at least one of read, write, exec, trust and preview";
+            return Err(Refusal::new(code::FORBIDDEN, message));
+        }
+        Ok(pass)
+    }
+
+    /// Gives the subject of a token that has the grant `admin`.
+    pub fn check_admin(&self, config: &Config, provider_keys: &[PublicKey], token: &str) -> Result<String, Refusal> {
+        let (pass, claims) = self.identify(config, provider_keys, token)?;
+        let message = "these routes need the grant `admin`; get a token with `pi-env-relay token --allow admin`";
+        if claims.has_admin() { Ok(pass.subject) } else { Err(Refusal::new(code::FORBIDDEN, message)) }
+    }
+
+    /// The checks that every token gets, whatever it is used for.
+    fn identify(&self, config: &Config, provider_keys: &[PublicKey], token: &str) -> Result<(Pass, Claims), Refusal> {
         let own_keys = self.own_keys().map_err(unreadable)?;
-        let claims = verify(token.trim(), own_keys.iter().chain(&config.public_keys), &config.audience)?;
+        let keys = own_keys.iter().chain(&config.public_keys).chain(provider_keys);
+        let claims = verify(token.trim(), keys, &config.audience)?;
         let root = check_version_and_root(&claims)?;
         let claims: Claims = serde_path_to_error::deserialize(Value::Object(claims)).map_err(|error| {
             unauthorized(&format!("has bad claims ({error}); it needs `sub`, `target`, and `allow` as an array"))
@@ -96,7 +140,7 @@ impl Authority {
         }
         let valid_for = Duration::try_from_secs_f64(claims.exp + EXPIRY_LEEWAY_SECONDS - now);
         let pass = Pass {
-            subject: claims.sub,
+            subject: claims.sub.clone(),
             root,
             grants: Grants::from_names(&claims.allow),
             issued_at: claims.iat.min(now) as u64,
@@ -105,17 +149,7 @@ impl Authority {
         if self.revoked_before(&pass.subject).map_err(unreadable)?.is_some_and(|before| pass.issued_at < before) {
             return Err(Refusal::revoked());
         }
-        if claims.target != target {
-            let message =
-                format!("the token is for target {:?}, not {target:?}; get one for this target", claims.target);
-            return Err(Refusal::new(code::FORBIDDEN, message));
-        }
-        if pass.grants.is_empty() {
-            let message =
-                "the token allows nothing; `allow` needs at least one of read, write, exec, trust and preview";
-            return Err(Refusal::new(code::FORBIDDEN, message));
-        }
-        Ok(pass)
+        Ok((pass, claims))
     }
 
     /// The second before which this subject's tokens are void.

@@ -38,7 +38,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  pi-env-relay serve --config relay.toml")]
     Serve(ConfigFile),
 
-    /// Print a token for one target
+    /// Print a token for one target, or for the routes that enrol targets
     #[command(
         after_help = "Example:\n  pi-env-relay token --config relay.toml --target gpu --allow read,write,exec --ttl 1h"
     )]
@@ -71,7 +71,7 @@ pub enum Command {
     Trust {
         #[command(flatten)]
         config: ConfigFile,
-        /// A target in the config
+        /// A configured or enrolled target
         target: String,
         /// Accept the key if it has this fingerprint, without asking; repeat it for jump hosts
         #[arg(long, value_name = "SHA256:...")]
@@ -86,7 +86,7 @@ pub enum Command {
     Doctor {
         #[command(flatten)]
         config: ConfigFile,
-        /// Only this target
+        /// Only this target, which may be an enrolled one [default: all configured ones]
         target: Option<String>,
     },
 
@@ -141,9 +141,9 @@ pub struct Up {
 pub struct Token {
     #[command(flatten)]
     pub config: ConfigFile,
-    /// A target in the config
-    #[arg(long)]
-    pub target: String,
+    /// A configured or enrolled target; only the grant `admin` needs none
+    #[arg(long, required_if_eq_any = Grant::ALL.map(|grant| ("allow", grant.name())))]
+    pub target: Option<String>,
     /// What the token allows, separated by commas
     #[arg(long, required = true, value_delimiter = ',', value_name = "GRANTS")]
     pub allow: Vec<Grant>,

@@ -25,6 +25,9 @@ const BAD_CONFIG: u8 = 78;
 impl Cli {
     /// Runs the command to its end.
     pub fn run(self) -> anyhow::Result<()> {
+        // The HTTP client, which fetches keys and exports spans, has no cryptography of its own for https.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes minutes to build")]
+        let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
         match self.command {
             Command::Up(args) => block_on(up::run(args)),
             Command::Serve(file) => block_on(serve::run(&file)),
@@ -33,12 +36,11 @@ impl Cli {
             Command::Rotate { config, retire } => tokens::rotate(&config.load()?, retire),
             Command::Trust { config, target, fingerprint, forget } => {
                 let config = config.load()?;
-                block_on(trust::run(&open_hosts(&config)?, config.target(&target)?, &fingerprint, forget))
+                block_on(trust::run(&open_hosts(&config)?, &config.target(&target)?, &fingerprint, forget))
             }
             Command::Doctor { config, target } => {
-                let loaded =
-                    config.load().and_then(|config| Ok((open_hosts(&config)?, config.targets.into_values().collect())));
-                block_on(doctor::run(loaded, target.as_deref()))
+                let select = |config| Ok((open_hosts(&config)?, doctor::select(config, target.as_deref())?));
+                block_on(doctor::run(config.load().and_then(select)))
             }
             Command::Check(file) => print(&format!("ok: {} target(s)", file.load()?.targets.len())),
             Command::Completions { shell } => {

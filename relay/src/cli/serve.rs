@@ -54,6 +54,7 @@ pub async fn run(file: &ConfigFile) -> anyhow::Result<()> {
     }
     start(&relay, listener, Ide::find());
     tokio::spawn(relay.clone().enforce_revocations());
+    tokio::spawn(relay.clone().enforce_removals());
     print(&format!("listening on {url}"))?;
     loop {
         tokio::select! {

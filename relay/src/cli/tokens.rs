@@ -8,16 +8,10 @@ use crate::state::StateDir;
 
 pub fn mint(args: &Token) -> anyhow::Result<()> {
     let config = args.config.load()?;
-    config.target(&args.target)?;
+    let target = args.target.as_deref();
+    target.map(|name| config.target(name)).transpose()?;
     let grants = args.allow.iter().copied().collect();
-    print(&Authority::open(&config)?.mint(
-        &config,
-        &args.subject,
-        &args.target,
-        args.root.as_ref(),
-        grants,
-        args.ttl,
-    )?)
+    print(&Authority::open(&config)?.mint(&config, &args.subject, target, args.root.as_ref(), grants, args.ttl)?)
 }
 
 pub fn revoke(config: &Config, subject: &str) -> anyhow::Result<()> {

@@ -6,13 +6,11 @@
 use std::io::{self, BufRead, Read, Write};
 
 use anyhow::{Context, Result, bail, ensure};
-use pi_env_host::{HostKeyScan, Hosts, Standing, Target};
+use pi_env_host::{HostKeyScan, Hosts, Standing, Target, parse_fingerprint};
 
 use super::print;
 
 const MAX_ANSWER_BYTES: u64 = 1024;
-/// SHA-256 in base64 without padding.
-const FINGERPRINT_DIGITS: usize = 43;
 
 /// Trusts the keys on the way to `target`: those with one of `fingerprints` or, with none given, those that the user
 /// confirms. With `forget` it first drops the stored key, and goes on only if there are fingerprints.
@@ -128,17 +126,6 @@ fn mismatch(target: &Target, scan: &HostKeyScan, expected: &[String]) -> anyhow:
     anyhow::anyhow!("{owner} shows the host key {shown}, not {expected}, so that key was not accepted; {mend}")
 }
 
-/// Fingerprints as `ssh-keygen -l` prints them. Other tools add base64's padding.
 fn normalised(fingerprints: &[String]) -> Result<Vec<String>> {
-    let normalise = |given: &String| {
-        let fingerprint = given.trim().trim_end_matches('=');
-        let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || b"+/".contains(&byte);
-        let digits = fingerprint.strip_prefix("SHA256:").unwrap_or_default();
-        ensure!(
-            digits.len() == FINGERPRINT_DIGITS && digits.bytes().all(is_digit),
-            "{given:?} is not a fingerprint; give SHA256: and {FINGERPRINT_DIGITS} characters, as `ssh-keygen -l` prints"
-        );
-        Ok(fingerprint.to_owned())
-    };
-    fingerprints.iter().map(normalise).collect()
+    fingerprints.iter().map(|given| parse_fingerprint(given).map_err(anyhow::Error::msg)).collect()
 }

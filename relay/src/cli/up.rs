@@ -55,7 +55,7 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     let token = relay.authority.mint(
         &config,
         "up",
-        target.name(),
+        Some(target.name()),
         root.as_ref(),
         Grant::ALL.into_iter().collect(),
         TOKEN_LIFE,

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pi_env_host::{DEFAULT_KEEP_LOGIN, TargetSettings};
+use pi_env_host::{AddressRules, DEFAULT_KEEP_LOGIN, TargetSettings};
 use serde::Deserialize;
 
 use super::values::{Listen, WebAddress, buffer_size, count, duration, size, timeout};
@@ -35,6 +35,7 @@ pub struct File {
     pub log_format: LogFormat,
     pub tls: Option<Tls>,
     pub tokens: Tokens,
+    pub enrolment: Option<Enrolment>,
     pub limits: Limits,
     pub telemetry: Telemetry,
     pub targets: BTreeMap<String, TargetSettings>,
@@ -57,6 +58,7 @@ impl Default for File {
             log_format: LogFormat::Text,
             tls: None,
             tokens: Tokens::default(),
+            enrolment: None,
             limits: Limits::default(),
             telemetry: Telemetry::default(),
             targets: BTreeMap::new(),
@@ -83,12 +85,27 @@ pub struct Tls {
 pub struct Tokens {
     pub audience: String,
     pub public_keys: Vec<PathBuf>,
+    pub jwks_url: Option<String>,
+    pub jwks_ca_file: Option<PathBuf>,
+    pub issuer: Option<String>,
 }
 
 impl Default for Tokens {
     fn default() -> Self {
-        Self { audience: "pi-env-relay".into(), public_keys: Vec::new() }
+        Self {
+            audience: "pi-env-relay".into(),
+            public_keys: Vec::new(),
+            jwks_url: None,
+            jwks_ca_file: None,
+            issuer: None,
+        }
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct Enrolment {
+    pub private_networks: AddressRules,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

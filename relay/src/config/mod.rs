@@ -16,14 +16,15 @@ use hyper::header::{HeaderName, HeaderValue};
 use pi_env_host::Target;
 use tokio_rustls::TlsAcceptor;
 
-pub use self::file::{Limits, LogFormat, Telemetry};
+pub use self::file::{Enrolment, Limits, LogFormat, Telemetry};
 pub use self::source::{ConfigError, read_pem};
 pub use self::values::{WebAddress, parse_duration};
 use self::{file::File, source::Source};
-use crate::auth::PublicKey;
+use crate::auth::{Provider, PublicKey};
 use crate::http::tls;
 use crate::preview::PreviewUrl;
 use crate::state::StateDir;
+use crate::targets::{self, Name, Store};
 
 const CONFIG_VERSION: u32 = 1;
 
@@ -41,6 +42,8 @@ pub struct Config {
     pub tls: Option<TlsAcceptor>,
     pub audience: String,
     pub public_keys: Vec<PublicKey>,
+    pub provider: Option<Provider>,
+    pub enrolment: Option<Enrolment>,
     pub limits: Limits,
     pub telemetry: Telemetry,
     pub targets: BTreeMap<String, Target>,
@@ -60,6 +63,7 @@ impl Config {
             None => StateDir::default_path(),
         };
         let state_dir = state_dir.ok_or_else(|| source.error(&["state_dir"], "name a folder for the relay's keys"))?;
+        check_enrolment(&file, &source, &state_dir)?;
         let tls = file.tls.as_ref().map(|files| {
             tls::acceptor(&source.resolve(&files.certificate), &source.resolve(&files.key))
                 .map_err(|(key, cause)| source.error(&["tls", key], cause))
@@ -77,6 +81,7 @@ impl Config {
         Ok(Self {
             tls: tls.transpose()?,
             public_keys: public_keys.collect::<Result<_, _>>()?,
+            provider: provider(&file, &source)?,
             targets: targets.collect::<Result<_, _>>()?,
             ..Self::without_files(file, state_dir)
         })
@@ -102,6 +107,8 @@ impl Config {
             tls: None,
             audience: file.tokens.audience,
             public_keys: Vec::new(),
+            provider: None,
+            enrolment: file.enrolment,
             limits: file.limits,
             telemetry: file.telemetry,
             targets: BTreeMap::new(),
@@ -109,8 +116,13 @@ impl Config {
     }
 
     /// For commands, whose user may see the names of all targets.
-    pub fn target(&self, name: &str) -> anyhow::Result<&Target> {
-        self.targets.get(name).ok_or_else(|| {
+    pub fn target(&self, name: &str) -> anyhow::Result<Target> {
+        if self.enrolment.is_some() {
+            return targets::look_up(self, name)
+                .map(|(target, _)| target)
+                .map_err(|refusal| anyhow::anyhow!(refusal.message));
+        }
+        self.targets.get(name).cloned().ok_or_else(|| {
             let names: Vec<_> = self.targets.keys().collect();
             anyhow::anyhow!("the config has no target {name:?}; choose one of {names:?}, or add [targets.{name}]")
         })
@@ -126,6 +138,37 @@ impl Config {
             ("telemetry", self.telemetry != running.telemetry),
         ];
         keys.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
+    }
+}
+
+fn provider(file: &File, source: &Source) -> Result<Option<Provider>, ConfigError> {
+    let (issuer, ca_file) = (file.tokens.issuer.as_deref(), file.tokens.jwks_ca_file.as_ref());
+    let Some(url) = &file.tokens.jwks_url else {
+        let unused = issuer.map(|_| "issuer").or(ca_file.map(|_| "jwks_ca_file"));
+        let cause = "it applies only to the keys from `jwks_url`; set that, or remove this";
+        return unused.map_or(Ok(None), |key| Err(source.error(&["tokens", key], cause)));
+    };
+    let provider = Provider::new(url, issuer, ca_file.map(|path| source.resolve(path)).as_deref());
+    provider.map(Some).map_err(|(key, cause)| source.error(&["tokens", key], cause))
+}
+
+/// The settings that do not go with enrolled targets.
+fn check_enrolment(file: &File, source: &Source, state_dir: &Path) -> Result<(), ConfigError> {
+    if file.enrolment.is_none() {
+        return Ok(());
+    }
+    if file.preview_url.as_ref().is_some_and(|url| !url.keeps_apps_apart()) {
+        let cause = "with [enrolment], the apps of different users would share this origin; give each its own with a \
+                     `*`, as in \"https://*.preview.example\"";
+        return Err(source.error(&["preview_url"], cause));
+    }
+    let store = Store::new(state_dir);
+    let is_enrolled = |name: &Name| store.read(name).is_ok_and(|record| record.target.is_some());
+    match file.targets.keys().filter_map(|name| Name::parse(name).ok()).find(is_enrolled) {
+        Some(name) => {
+            Err(source.error(&["targets", name.as_str()], "a target of this name is enrolled; use another name"))
+        }
+        None => Ok(()),
     }
 }
 
@@ -148,7 +191,7 @@ fn check(file: &File, source: &Source) -> Result<(), ConfigError> {
             return Err(source.error(&["preview_url"], cause));
         }
     }
-    if file.targets.is_empty() {
+    if file.targets.is_empty() && file.enrolment.is_none() {
         let cause = "there is none; add a table such as [targets.gpu] with `host = \"gpu-box\"` or `local = true`";
         return Err(source.error(&["targets"], cause));
     }

@@ -1,4 +1,4 @@
-//! The three things that the relay serves: `/link`, `/healthz` and the IDE. None of them hands out a token, and none
+//! What the relay serves: `/link`, `/healthz`, `/targets` and the IDE. None of them hands out a token, and none
 //! exists under a preview's host name.
 
 use std::net::SocketAddr;
@@ -16,9 +16,9 @@ use tower_http::services::fs::ServeFileSystemResponseBody;
 
 use super::{Ide, Seat, origin};
 use crate::link::{self, Peer, Socket};
-use crate::preview;
 use crate::refusal::Refusal;
 use crate::relay::Relay;
+use crate::{admin, preview};
 
 /// From RFC 6455, section 1.3.
 const WEBSOCKET_GUID: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -93,7 +93,9 @@ impl Connection {
         let whole_path = request.uri().path().to_owned();
         let path = whole_path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));
         let path = path.unwrap_or(&whole_path);
-        if whole_path.ends_with(LINK_PATH) {
+        let admin_route = admin::route_in(path);
+        // A target may be named "link".
+        if whole_path.ends_with(LINK_PATH) && (admin_route.is_none() || config.enrolment.is_none()) {
             if let Some((status, line)) = super::routing::decline(&request, &self.relay.sessions) {
                 return text(status, line);
             }
@@ -102,6 +104,13 @@ impl Connection {
         }
         if let Err(refusal) = host {
             return text(StatusCode::FORBIDDEN, &refusal.message);
+        }
+        if let Some(route) = admin_route {
+            if config.enrolment.is_none() {
+                return not_found();
+            }
+            let peer = self.peer(&request);
+            return admin::answer(&self.relay, config, &self.seat, peer, route, request).await.map(Either::Left);
         }
         if ![Method::GET, Method::HEAD].contains(request.method()) {
             return with(text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD"), header::ALLOW, "GET, HEAD");

@@ -25,6 +25,7 @@ use crate::auth::Pass;
 use crate::preview;
 use crate::refusal::Refusal;
 use crate::relay::Relay;
+use crate::targets::TargetInUse;
 use crate::telemetry::{Empty, mark_failed, traced};
 
 const QUEUED_LOGS: usize = 64;
@@ -37,6 +38,7 @@ pub struct Caller {
     pub socket: Box<Socket>,
     pub open: Open,
     pub pass: Pass,
+    pub target: TargetInUse,
     /// `link.open`, which lasts until the caller has its answer.
     pub span: Span,
 }
@@ -72,6 +74,7 @@ enum Event {
 
 struct Driver {
     relay: Arc<Relay>,
+    target: TargetInUse,
     session: Session,
     report: Report,
     origin: Instant,
@@ -83,19 +86,20 @@ struct Driver {
     logs: mpsc::Receiver<String>,
 }
 
-pub fn spawn(registration: Registration, target: Target, caller: Caller, commands: mpsc::UnboundedReceiver<Command>) {
+pub fn spawn(registration: Registration, caller: Caller, commands: mpsc::UnboundedReceiver<Command>) {
     let relay = registration.relay.clone();
     let config = relay.config();
-    let target = target.confined_to(registration.root.clone());
+    let target = Target::clone(&caller.target).confined_to(registration.root.clone());
     let (log_sender, logs) = mpsc::channel(QUEUED_LOGS);
     let driver = Driver {
         session: Session::new(0.0, &caller.open, &caller.pass, config.limits.of_session(), config.grace)
             .with_link_maker(preview::link_maker(&relay, &caller.pass, target.name())),
-        report: Report::start(registration, caller.pass.grants, caller.socket.peer),
+        report: Report::start(registration, &target, caller.pass.grants, caller.socket.peer),
         origin: Instant::now(),
         buffer_total: config.limits.buffer_total,
         socket: Some(caller.socket),
         launch: Some(Box::pin(traced(caller.span, launch(relay.clone(), target, log_sender)))),
+        target: caller.target,
         daemon: None,
         commands,
         logs,
@@ -162,6 +166,7 @@ impl Driver {
             () = when_present(writer.map(RunningDaemon::writable)) => Event::DaemonWritable,
             launched = when_present(self.launch.as_mut()) => Event::Launched(launched),
             Some(command) = self.commands.recv() => Event::Command(command),
+            reason = self.target.removed() => Event::Command(Command::End(reason)),
             Some(text) = self.logs.recv() => Event::Log(text),
             () = timer => Event::Deadline,
         }
@@ -174,7 +179,7 @@ impl Driver {
                 if let Some(token) = self.session.handle_message(now, &message) {
                     let checked = self.relay.check_token(token, self.report.registration.target()).await;
                     let subject = &self.report.registration.subject;
-                    let checked = checked.and_then(|pass| pass.of_subject(subject));
+                    let checked = checked.and_then(|(pass, _)| pass.of_subject(subject));
                     let root = self.report.registration.root.as_ref();
                     let checked = checked.and_then(|pass| pass.check_root(root).map(|()| pass));
                     if let (Err(refusal), Some(socket)) = (&checked, &self.socket) {

@@ -2,22 +2,24 @@
 
 use std::time::Duration;
 
+use pi_env_host::Target;
 use pi_env_link::control::{HostKeyAction, HostKeys, RelayControl};
 use tracing::info;
 
 use super::launch::refusal_for;
 use super::opening::note_refusal;
-use super::registry::find_target;
 use super::socket::Socket;
 use crate::auth::{Grant, Pass};
 use crate::refusal::{Refusal, code};
 use crate::relay::Relay;
+use crate::targets::TargetInUse;
 
 const WORKING_EVERY: Duration = Duration::from_secs(2);
 
-pub async fn serve(relay: &Relay, mut socket: Box<Socket>, pass: &Pass, target: &str, action: HostKeyAction) {
+pub async fn serve(relay: &Relay, mut socket: Box<Socket>, pass: &Pass, target: &TargetInUse, action: HostKeyAction) {
     let outcome = tokio::select! {
         biased;
+        refusal = target.removed() => Err(refusal),
         outcome = act(relay, pass, target, action) => outcome,
         () = keep_alive(&mut socket) => return,
     };
@@ -40,13 +42,12 @@ async fn keep_alive(socket: &mut Socket) {
     }
 }
 
-async fn act(relay: &Relay, pass: &Pass, name: &str, action: HostKeyAction) -> Result<HostKeys, Refusal> {
+async fn act(relay: &Relay, pass: &Pass, target: &Target, action: HostKeyAction) -> Result<HostKeys, Refusal> {
     if !pass.grants.has(Grant::Trust) {
         let message = "host keys need the grant `trust`; use a token that allows it, or run `pi-env-relay trust`";
         return Err(Refusal::new(code::FORBIDDEN, message));
     }
-    let config = relay.config();
-    let target = find_target(&config, name)?;
+    let (config, name) = (relay.config(), target.name());
     let _turn = relay.logins.wait_for_turn(target, &config.limits).await?;
     match action {
         HostKeyAction::Scan => {

@@ -13,6 +13,7 @@ use tracing::warn;
 use crate::lock;
 use crate::refusal::Refusal;
 use crate::relay::Relay;
+use crate::telemetry::target_label;
 
 const READ_BYTES: usize = 256 * 1024;
 /// How long a child that has closed its stdout gets to exit, and so to tell why.
@@ -47,7 +48,7 @@ pub async fn launch(
         warn!(target = target.name(), code = diagnosis.code.as_str(), cause = diagnosis.message, "no daemon");
         refusal_for(diagnosis)
     })?;
-    relay.metrics.launch_seconds.with_label_values(&[target.name()]).observe(began.elapsed().as_secs_f64());
+    relay.metrics.launch_seconds.with_label_values(&[target_label(&target)]).observe(began.elapsed().as_secs_f64());
     let hello = RawValue::from_string(std::mem::take(&mut daemon.hello)).map_err(|error| {
         Refusal::new(Code::DaemonFailed.as_str(), format!("the daemon's hello is not JSON ({error})"))
     })?;

@@ -46,6 +46,11 @@ impl Logins {
         .await
     }
 
+    /// Drops the queue of a target that is gone or unused.
+    pub fn forget_target(&self, name: &str) {
+        lock(&self.0).remove(name);
+    }
+
     fn queue(&self, target: &str, sizes: (usize, usize)) -> Queue {
         let new = || Queue { sizes, turns: Semaphore::new(sizes.0).into(), places: Semaphore::new(sizes.1).into() };
         let mut queues = lock(&self.0);

@@ -13,6 +13,7 @@ use crate::auth::Pass;
 use crate::http::Seat;
 use crate::refusal::{Refusal, code};
 use crate::relay::Relay;
+use crate::targets::TargetInUse;
 use crate::telemetry::{Empty, mark_failed, open_span, traced};
 
 const ID_BYTES: std::ops::RangeInclusive<usize> = 16..=64;
@@ -34,10 +35,10 @@ pub async fn serve(relay: Arc<Relay>, mut socket: Box<Socket>, seat: Arc<Seat>) 
             let span = open_span(&std::mem::take(&mut open.trace), open.mode);
             let token = std::mem::take(&mut open.token);
             match authorise(&relay, socket.peer, token, &open.target).instrument(span.clone()).await {
-                Ok(pass) => {
+                Ok((pass, target)) => {
                     span.record("target", &open.target);
                     socket.set_message_limit(MAX_MESSAGE_BYTES);
-                    Registry::admit(&relay, Box::new(Caller { socket, open, pass, span }));
+                    Registry::admit(&relay, Box::new(Caller { socket, open, pass, target, span }));
                 }
                 Err(refusal) => {
                     mark_failed(&span, refusal.code);
@@ -48,7 +49,7 @@ pub async fn serve(relay: Arc<Relay>, mut socket: Box<Socket>, seat: Arc<Seat>) 
         }
         Opening::HostKey(HostKey { token, target, action, .. }) => {
             match authorise(&relay, socket.peer, token, &target).await {
-                Ok(pass) => {
+                Ok((pass, target)) => {
                     drop(seat);
                     host_keys::serve(&relay, socket, &pass, &target, action).await;
                 }
@@ -119,17 +120,15 @@ fn parse(json: &[u8]) -> Result<Opening, Refusal> {
     }
 }
 
-async fn authorise(relay: &Arc<Relay>, peer: Peer, token: String, target: &str) -> Result<Pass, Refusal> {
+async fn authorise(
+    relay: &Arc<Relay>,
+    peer: Peer,
+    token: String,
+    target: &str,
+) -> Result<(Pass, TargetInUse), Refusal> {
     let span = info_span!("authorise", error.code = Empty, otel.status_code = Empty);
     traced(span, async {
-        relay.check_token(token, target).await.map_err(|refusal| {
-            let allowed = relay.config().limits.failed_attempts_per_minute;
-            if refusal.code != code::UNAUTHORIZED || relay.attempts.record(peer.address.ip()) <= allowed {
-                return refusal;
-            }
-            let message = "the token is wrong, and this address is past `limits.failed_attempts_per_minute`; use a good token, or wait a minute to learn the cause";
-            Refusal::new(code::TOO_MANY_ATTEMPTS, message)
-        })
+        relay.check_token(token, target).await.map_err(|refusal| relay.count_failed_attempt(peer.address.ip(), refusal))
     })
     .await
 }

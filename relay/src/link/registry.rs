@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use pi_env_host::{Root, Target};
+use pi_env_host::Root;
 use pi_env_link::control::OpenMode;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -59,13 +59,10 @@ impl Registry {
             }
             return;
         }
-        let target = match sessions.may_start(relay, &config, &caller) {
-            Ok(target) => target.clone(),
-            Err(refusal) => {
-                drop(sessions);
-                return caller.refuse(relay, &refusal);
-            }
-        };
+        if let Err(refusal) = sessions.may_start(relay, &config, &caller) {
+            drop(sessions);
+            return caller.refuse(relay, &refusal);
+        }
         let (commands, inbox) = mpsc::unbounded_channel();
         let entry = Entry { commands, issued_at: caller.pass.issued_at };
         sessions.by_subject.entry(subject.clone()).or_default().insert(key.clone(), entry);
@@ -78,7 +75,7 @@ impl Registry {
         }
         let registration = Registration { relay: relay.clone(), subject, root, number: sessions.started, key, route };
         drop(sessions);
-        driver::spawn(registration, target, *caller, inbox);
+        driver::spawn(registration, *caller, inbox);
     }
 
     pub fn subjects(&self) -> Vec<String> {
@@ -127,7 +124,7 @@ impl Registry {
 }
 
 impl Sessions {
-    fn may_start<'a>(&self, relay: &Relay, config: &'a Config, caller: &Caller) -> Result<&'a Target, Refusal> {
+    fn may_start(&self, relay: &Relay, config: &Config, caller: &Caller) -> Result<(), Refusal> {
         let limits = &config.limits;
         if caller.open.mode != OpenMode::New {
             return Err(Refusal::unknown_session());
@@ -135,7 +132,6 @@ impl Sessions {
         if caller.open.received != 0 {
             return Err(Refusal::protocol_error("a new session has received nothing"));
         }
-        let target = find_target(config, &caller.open.target)?;
         if self.draining {
             return Err(Refusal::new(code::DRAINING, "the relay is shutting down; try again"));
         }
@@ -150,7 +146,7 @@ impl Sessions {
         if relay.metrics.buffered_bytes() >= limits.buffer_total {
             return Err(Refusal::busy("the relay's buffers are full", "buffer_total"));
         }
-        Ok(target)
+        Ok(())
     }
 }
 
@@ -176,12 +172,4 @@ impl Drop for Registration {
             }
         }
     }
-}
-
-/// The refusal lists no other target, since a token is for one.
-pub fn find_target<'a>(config: &'a Config, name: &str) -> Result<&'a Target, Refusal> {
-    config.targets.get(name).ok_or_else(|| {
-        let message = format!("the relay has no target {name:?}; check the name, or add it to the relay's config");
-        Refusal::new(code::UNKNOWN_TARGET, message)
-    })
 }

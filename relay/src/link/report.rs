@@ -2,7 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
-use pi_env_host::Root;
+use pi_env_host::{Root, Target};
 use pi_env_session::{Session, Totals};
 use tracing::field::display;
 use tracing::info;
@@ -11,6 +11,7 @@ use super::registry::Registration;
 use super::socket::Peer;
 use crate::auth::Grants;
 use crate::refusal::Refusal;
+use crate::telemetry::target_label;
 
 pub struct Report {
     pub registration: Registration,
@@ -27,12 +28,12 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn start(registration: Registration, grants: Grants, peer: Peer) -> Self {
+    pub fn start(registration: Registration, target: &Target, grants: Grants, peer: Peer) -> Self {
         let Registration { relay, subject, number, .. } = &registration;
-        let (target, forwarded_for) = (registration.target(), peer.forwarded_for.map(display));
+        relay.metrics.sessions_started.with_label_values(&[target_label(target)]).inc();
+        let (target, forwarded_for) = (target.name(), peer.forwarded_for.map(display));
         let root = registration.root.as_ref().map(Root::as_str);
         info!(session = number, subject, target, root, %grants, peer = %peer.address, forwarded_for, "session started");
-        relay.metrics.sessions_started.with_label_values(&[target]).inc();
         relay.metrics.sessions(true).inc();
         Self {
             registration,

@@ -57,6 +57,11 @@ impl PreviewUrl {
         is_preview.then(|| Site { url: self.clone(), origin: self.origin_with(label) })
     }
 
+    /// Whether each target and port has an origin of its own.
+    pub fn keeps_apps_apart(&self) -> bool {
+        self.has_wildcard
+    }
+
     /// Whether a request for `address` would be taken for a preview.
     pub fn covers(&self, address: &str) -> bool {
         let authority = address.rsplit_once("://").map_or(address, |(_, rest)| rest);

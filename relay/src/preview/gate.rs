@@ -13,6 +13,7 @@ use crate::http::Seat;
 use crate::link::{Peer, note_refusal};
 use crate::refusal::Refusal;
 use crate::relay::Relay;
+use crate::targets::TargetInUse;
 
 /// Browsers keep no larger cookie.
 const MAX_SECRET_BYTES: usize = 4000;
@@ -22,6 +23,7 @@ pub struct Visit {
     pub relay: Arc<Relay>,
     pub site: Site,
     pub link: Link,
+    pub target: TargetInUse,
     pub in_cross_site_frame: bool,
     secret: String,
 }
@@ -70,11 +72,11 @@ async fn route(
         return Err(if in_frame { Problem::NoLinkInFrame } else { Problem::NoLink });
     }
     let secrets = credentials.iter().map(|credential| credential.secret.clone()).collect();
-    let (place, link) = Link::find(relay, &site, secrets).await?;
+    let (place, link, target) = Link::find(relay, &site, secrets).await?;
     // The ordinary cookie comes first, and is there unless the browser withholds it from a frame.
     let in_cross_site_frame = credentials[0].is_partitioned;
     let secret = credentials.swap_remove(place).secret;
-    proxy::forward(Visit { relay: relay.clone(), site, link, in_cross_site_frame, secret }, seat, request).await
+    proxy::forward(Visit { relay: relay.clone(), site, link, target, in_cross_site_frame, secret }, seat, request).await
 }
 
 /// Trades the secret in `body` for the cookies.
@@ -86,9 +88,9 @@ async fn redeem(relay: &Arc<Relay>, site: &Site, body: Incoming) -> Result<Respo
     if secret.is_empty() {
         return Err(Problem::NoLink);
     }
-    let (_, link) = Link::find(relay, site, vec![secret.clone()]).await?;
+    let (_, _, target) = Link::find(relay, site, vec![secret.clone()]).await?;
     // The daemon starts while this response and the browser's first request are on their way.
-    relay.previews.get(relay, &link.target)?;
+    relay.previews.get(relay, &target);
     let mut response = Response::new(Either::Left(Full::default()));
     *response.status_mut() = StatusCode::NO_CONTENT;
     cookies::store(response.headers_mut(), site, &secret);

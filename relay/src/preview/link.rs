@@ -19,7 +19,9 @@ use super::Site;
 use super::pages::{OPEN_PATH, Problem};
 use crate::auth::{Pass, unix_time};
 use crate::config::Config;
+use crate::refusal::code::{REVOKED, UNKNOWN_TARGET};
 use crate::relay::{REVOCATION_CHECK_EVERY, Relay};
+use crate::targets::TargetInUse;
 
 const VERSION: &str = "v1";
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
@@ -81,8 +83,13 @@ fn make(relay: &Relay, maker: &Pass, target: &str, port: u16, ttl: Option<Durati
 }
 
 impl Link {
-    /// The first of `secrets` that is good for `site`, with its place among them. If none is, the first one's problem.
-    pub async fn find(relay: &Arc<Relay>, site: &Site, secrets: Vec<String>) -> Result<(usize, Self), Problem> {
+    /// The first of `secrets` that is good for `site`, with its place among them and its target. If none is, the
+    /// first one's problem.
+    pub async fn find(
+        relay: &Arc<Relay>,
+        site: &Site,
+        secrets: Vec<String>,
+    ) -> Result<(usize, Self, TargetInUse), Problem> {
         let (relay, site) = (relay.clone(), site.clone());
         let find = move || {
             let config = relay.config();
@@ -90,7 +97,7 @@ impl Link {
             let mut first_problem = None;
             for (place, secret) in secrets.iter().enumerate() {
                 match Self::verify(secret, &keys).and_then(|link| link.check(&relay, &config, &site)) {
-                    Ok(link) => return Ok((place, link)),
+                    Ok((link, target)) => return Ok((place, link, target)),
                     Err(problem) => _ = first_problem.get_or_insert(problem),
                 }
             }
@@ -124,7 +131,7 @@ impl Link {
         read().ok_or(Problem::BadLink)
     }
 
-    fn check(self, relay: &Relay, config: &Config, site: &Site) -> Result<Self, Problem> {
+    fn check(self, relay: &Relay, config: &Config, site: &Site) -> Result<(Self, TargetInUse), Problem> {
         if site.origin_of(&self.target, self.port) != site.origin() {
             return Err(Problem::OtherPreview);
         }
@@ -135,10 +142,15 @@ impl Link {
         if revoked_before.is_some_and(|before| self.token_issued_at < before) {
             return Err(Problem::Revoked);
         }
-        if !config.targets.contains_key(&self.target) || config.preview_url.is_none() {
+        if config.preview_url.is_none() {
             return Err(Problem::TargetGone);
         }
-        Ok(self)
+        match relay.targets.acquire(config, &self.target, self.token_issued_at) {
+            Ok(target) => Ok((self, target)),
+            Err(refusal) if refusal.code == UNKNOWN_TARGET => Err(Problem::TargetGone),
+            Err(refusal) if refusal.code == REVOKED => Err(Problem::Revoked),
+            Err(_) => Err(Problem::StateUnusable),
+        }
     }
 }
 

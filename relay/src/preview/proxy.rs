@@ -21,7 +21,7 @@ const WEBSOCKET_BUFFER_BYTES: usize = 32 * 1024;
 
 /// Returns with the head of the response. A task then looks after the rest, and cuts it off if the link ends.
 pub async fn forward(visit: Visit, seat: &Arc<Seat>, mut request: Request<Incoming>) -> Result<Response, Problem> {
-    let turn = visit.relay.previews.get(&visit.relay, &visit.link.target)?.wait_for_turn().await?;
+    let turn = visit.relay.previews.get(&visit.relay, &visit.target).wait_for_turn().await?;
     let admission = seat.admit();
     let browser_socket = headers::names_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
     let (mut head, body) = request.into_parts();
@@ -77,7 +77,7 @@ async fn send(
     body: Incoming,
 ) -> Result<(AppConnection, hyper::Response<Incoming>), Problem> {
     let connect =
-        async |reuse| visit.relay.previews.get(&visit.relay, &visit.link.target)?.connect(visit.link.port, reuse).await;
+        async |reuse| visit.relay.previews.get(&visit.relay, &visit.target).connect(visit.link.port, reuse).await;
     if !(head.method.is_idempotent() && body.is_end_stream()) {
         return connect(Reuse::Recent).await?.send(Request::from_parts(head, Either::Right(body))).await;
     }

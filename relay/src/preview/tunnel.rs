@@ -23,6 +23,7 @@ use crate::link::{RunningDaemon, launch};
 use crate::lock;
 use crate::refusal::code;
 use crate::relay::Relay;
+use crate::targets::TargetInUse;
 
 /// How long a failed login answers for later requests too, so that a page's many requests are not as many logins.
 const FAILURE_MEMORY: Duration = Duration::from_secs(1);
@@ -52,8 +53,8 @@ struct Outgoing {
 }
 
 impl Tunnel {
-    /// Starts the daemon in the background. It ends early if `stopping` is cancelled.
-    pub fn start(relay: &Arc<Relay>, target: Target, stopping: CancellationToken) -> Arc<Self> {
+    /// Starts the daemon in the background. It ends early if `stopping` is cancelled or the target is removed.
+    pub fn start(relay: &Arc<Relay>, target: TargetInUse, stopping: CancellationToken) -> Arc<Self> {
         let (outgoing, inbox) = mpsc::unbounded_channel();
         let status = Arc::<Status>::default();
         let task = Task {
@@ -113,21 +114,33 @@ struct Task {
 }
 
 impl Task {
-    async fn run(mut self, relay: Arc<Relay>, target: Target, stopping: CancellationToken) {
+    async fn run(mut self, relay: Arc<Relay>, target: TargetInUse, stopping: CancellationToken) {
         let name = target.name().to_owned();
+        let interrupted = async || {
+            tokio::select! {
+                () = stopping.cancelled() => Problem::RelayStopping,
+                _ = target.removed() => Problem::TargetGone,
+            }
+        };
         // No client is there to read the launch's progress.
         let (logs, _) = mpsc::channel(1);
-        let (daemon, hello) = match stopping.run_until_cancelled(launch(relay, target, logs)).await {
-            Some(Ok(launched)) => launched,
-            Some(Err(refusal)) if refusal.code == code::BUSY => return self.end(Problem::Busy, Duration::ZERO),
-            Some(Err(refusal)) => return self.end(Problem::HostDown(refusal.code), FAILURE_MEMORY),
-            None => return self.end(Problem::RelayStopping, FAILURE_MEMORY),
+        let (daemon, hello) = tokio::select! {
+            biased;
+            problem = interrupted() => return self.end(problem, FAILURE_MEMORY),
+            launched = launch(relay, Target::clone(&target), logs) => match launched {
+                Ok(launched) => launched,
+                Err(refusal) if refusal.code == code::BUSY => return self.end(Problem::Busy, Duration::ZERO),
+                Err(refusal) => return self.end(Problem::HostDown(refusal.code), FAILURE_MEMORY),
+            },
         };
         let hello = serde_json::from_str::<Hello>(hello.get());
         if hello.is_ok_and(|hello| hello.has(feature::TOOLS) && hello.has(feature::CREDIT)) {
             self.origin = Instant::now();
             self.status.settled.cancel();
-            let problem = stopping.run_until_cancelled(self.serve(&daemon)).await.unwrap_or(Problem::RelayStopping);
+            let problem = tokio::select! {
+                problem = self.serve(&daemon) => problem,
+                problem = interrupted() => problem,
+            };
             if let Problem::HostDown(code) = problem {
                 warn!(target = name, code, "the daemon for previews has ended");
             }

@@ -20,6 +20,7 @@ use super::tunnel::Tunnel;
 use crate::config::Config;
 use crate::lock;
 use crate::relay::Relay;
+use crate::targets::TargetInUse;
 
 /// Bounds the head of a response, and is the most of a body that one read takes.
 const APP_BUFFER_BYTES: usize = 128 * 1024;
@@ -46,6 +47,7 @@ pub struct Upstreams {
 pub(super) struct Upstream {
     /// After a reload the target may be another machine, so new requests then get a new upstream.
     config: Arc<Config>,
+    target: TargetInUse,
     tunnel: Arc<Tunnel>,
     turns: Arc<Semaphore>,
     /// With the time at which each became idle, oldest first.
@@ -72,22 +74,23 @@ pub(super) struct AppConnection {
 
 impl Upstreams {
     /// The target's upstream, which starts its daemon if none runs.
-    pub(super) fn get(&self, relay: &Arc<Relay>, name: &str) -> Result<Arc<Upstream>, Problem> {
+    pub(super) fn get(&self, relay: &Arc<Relay>, target: &TargetInUse) -> Arc<Upstream> {
         let config = relay.config();
+        let is_usable = |upstream: &&Arc<Upstream>| upstream.target.is_same(target) && upstream.is_current(&config);
         let mut by_target = lock(&self.by_target);
-        if let Some(upstream) = by_target.get(name).filter(|upstream| upstream.is_current(&config)) {
-            return Ok(upstream.clone());
+        if let Some(upstream) = by_target.get(target.name()).filter(is_usable) {
+            return upstream.clone();
         }
-        let target = config.targets.get(name).ok_or(Problem::TargetGone)?.clone();
         let upstream = Arc::new(Upstream {
-            tunnel: Tunnel::start(relay, target, self.stopping.clone()),
+            target: target.clone(),
+            tunnel: Tunnel::start(relay, target.clone(), self.stopping.clone()),
             turns: Arc::new(Semaphore::new(config.limits.preview_requests)),
             idle: Mutex::default(),
             config,
         });
-        by_target.insert(name.to_owned(), upstream.clone());
+        by_target.insert(target.name().to_owned(), upstream.clone());
         tokio::spawn(sweep(relay.clone(), Arc::downgrade(&upstream)));
-        Ok(upstream)
+        upstream
     }
 
     /// Ends every preview's daemon, for a relay that stops.

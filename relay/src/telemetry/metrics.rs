@@ -8,6 +8,7 @@ use http_body_util::Full;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
+use pi_env_host::Target;
 use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TEXT_FORMAT,
@@ -87,6 +88,11 @@ impl Metrics {
         let text = TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default();
         Response::builder().header(header::CONTENT_TYPE, TEXT_FORMAT).body(text.into())
     }
+}
+
+/// The value of the label `target`. Enrolled targets share one, since each value costs memory for good.
+pub fn target_label(target: &Target) -> &str {
+    if target.enrolled_folder().is_some() { "(enrolled)" } else { target.name() }
 }
 
 /// Serves until dropped.

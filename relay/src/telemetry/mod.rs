@@ -13,7 +13,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
-pub use self::metrics::{Metrics, serve_metrics};
+pub use self::metrics::{Metrics, serve_metrics, target_label};
 pub use self::traces::{Traces, mark_failed, open_span, traced};
 use crate::config::{Config, LogFormat};
 

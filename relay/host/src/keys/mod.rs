@@ -3,11 +3,14 @@
 //! A target's key is stored under an alias made from its name, and a jump host's under the name that ssh gives it.
 //! A jump host must be trusted before anything behind it can be seen, so a scan stops at the first one that is not.
 
+mod fingerprint;
 mod store;
 
+pub use self::fingerprint::parse_fingerprint;
 use self::store::Entry;
 use crate::diagnosis::shell_word;
 use crate::ssh::{Ssh, Stop};
+use crate::target::SshTarget;
 use crate::{Code, Diagnosis, Hosts, Target, blocking, state};
 
 const MAX_ACCEPTED_LINES: usize = 16;
@@ -117,8 +120,10 @@ impl Hosts {
             return Err(Diagnosis::new(Code::HostKeyInvalid, message));
         };
 
+        offered.iter().try_for_each(|(_, entry)| fingerprint::check_expected(target, ssh.settings(), entry))?;
+
         // Someone in the middle could otherwise avoid the forget by showing a key of another type.
-        let stored = self.stored_keys().await?;
+        let stored = self.stored_keys(&ssh).await?;
         for stop in &route {
             let adds = offered.iter().any(|(_, entry)| entry.name == stop.name && !stored.contains(entry));
             if adds && stored.iter().any(|key| key.name == stop.name) && shows_changed_key(&ssh, stop).await? {
@@ -144,7 +149,7 @@ impl Hosts {
             }
             Ok(())
         };
-        let path = self.known_hosts_path();
+        let path = self.known_hosts_of(ssh.settings());
         blocking(move || store::edit(&path, add)).await
     }
 
@@ -163,12 +168,15 @@ impl Hosts {
             lines.retain(|line| line.split_ascii_whitespace().next() != Some(&name));
             Ok(())
         };
-        let path = self.known_hosts_path();
+        let path = self.known_hosts_of(ssh.settings());
         blocking(move || store::edit(&path, remove)).await
     }
 
     /// The diagnosis for a key that is not the stored one: that of `jump_host`, or else the target's own.
     pub fn key_changed(&self, target: &Target, jump_host: Option<&str>) -> Diagnosis {
+        if let Some(expected) = target.ssh.as_ref().and_then(SshTarget::fingerprint) {
+            return fingerprint::mismatch(Code::HostKeyChanged, target, "another", expected);
+        }
         let forget = match &target.ssh {
             Some(ssh) if !ssh.is_configured => "the --forget flag of `pi-env-relay up`".to_owned(),
             _ => format!("`pi-env-relay trust --config FILE --forget {}`", shell_word(target.name())),
@@ -184,7 +192,7 @@ impl Hosts {
 
     async fn scan(&self, ssh: &Ssh<'_>, stop: &Stop) -> Result<HostKeyScan, Diagnosis> {
         let shown = fetch(ssh, stop, None).await?;
-        let stored = self.stored_keys().await?;
+        let stored = self.stored_keys(ssh).await?;
         // A certificate that an authority vouches for needs no stored key, and outranks one.
         let standing = if shown.iter().any(|key| stored.contains(key))
             || ssh.has_authorities().await? && ssh.handshake(stop, None, None).await.is_ok()
@@ -203,13 +211,13 @@ impl Hosts {
         Ok(HostKeyScan::new(stop, &shown, standing))
     }
 
-    async fn stored_keys(&self) -> Result<Vec<Entry>, Diagnosis> {
-        Ok(store::entries(&self.known_hosts().await?))
+    async fn stored_keys(&self, ssh: &Ssh<'_>) -> Result<Vec<Entry>, Diagnosis> {
+        Ok(store::entries(&self.known_hosts(ssh.settings()).await?))
     }
 
-    /// The text of the relay's known_hosts.
-    pub(crate) async fn known_hosts(&self) -> Result<String, Diagnosis> {
-        let path = self.known_hosts_path();
+    /// The text of the target's known_hosts.
+    pub(crate) async fn known_hosts(&self, settings: &SshTarget) -> Result<String, Diagnosis> {
+        let path = self.known_hosts_of(settings);
         blocking(move || store::read(&path)).await
     }
 
@@ -218,6 +226,7 @@ impl Hosts {
             let message = format!("target {:?} is local, so it has no host key and needs none", target.name());
             return Err(Diagnosis::new(Code::InvalidTarget, message));
         };
+        self.drop_other_keys(settings).await?;
         Ssh::new(self, target, settings).await
     }
 }

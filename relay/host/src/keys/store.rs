@@ -69,7 +69,7 @@ pub(super) fn edit(
     change: impl FnOnce(&mut Vec<String>) -> Result<(), Diagnosis>,
 ) -> Result<(), Diagnosis> {
     let unusable = |error| state::unusable(path, error);
-    state::create_dir(path.parent().unwrap_or(path)).map_err(unusable)?;
+    // This fails if the folder is gone, so that the folder of a removed target does not come back.
     let _guard = crate::sys::lock_file(&path.with_extension("lock")).map_err(unusable)?;
     let before: Vec<String> = read(path)?.lines().map(str::to_owned).collect();
     let mut lines = before.clone();

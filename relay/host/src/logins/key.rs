@@ -13,6 +13,7 @@ use crate::{Diagnosis, Hosts, Root, Target, blocking};
 pub(crate) struct LoginKey {
     /// Two targets never share, even with the same host and user: they may be different people's.
     target: String,
+    /// They include the folder of an enrolled target, which a later one of the same name does not have.
     settings: SshTarget,
     /// Sessions with different roots are different people's too, except under `up`, whose user would have to type a
     /// password for each.
@@ -31,13 +32,13 @@ impl LoginKey {
     /// The key of a session that starts now.
     pub async fn new(hosts: &Hosts, target: &Target, settings: &SshTarget) -> Result<Self, Diagnosis> {
         let mut trusted_keys = Context::new(&SHA256);
-        for line in hosts.known_hosts().await?.split_inclusive('\n') {
+        for line in hosts.known_hosts(settings).await?.split_inclusive('\n') {
             if !is_for_another_target(line, &settings.alias) {
                 trusted_keys.update(line.as_bytes());
             }
         }
         let ssh_config = settings.ssh_config.clone().or_else(|| Some(std::env::home_dir()?.join(".ssh/config")));
-        let paths = [settings.identity_file.clone(), ssh_config];
+        let paths = [settings.identity_file.clone(), ssh_config.filter(|_| settings.enrolment.is_none())];
         Ok(Self {
             target: target.name().to_owned(),
             settings: settings.clone(),

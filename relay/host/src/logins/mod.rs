@@ -69,6 +69,11 @@ impl Logins {
         self.pool.retire(key);
     }
 
+    /// The same for every key of the target `name`.
+    pub fn retire_target(&self, name: &str) {
+        self.pool.retire_target(name);
+    }
+
     /// Gives `None` if the login that it tried had other sessions before, and cannot take this one.
     async fn try_open(
         &self,

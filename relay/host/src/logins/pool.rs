@@ -83,6 +83,11 @@ impl Pool {
         lock(&self.0).by_key.remove(key);
     }
 
+    /// Retires every login to the target `name`.
+    pub fn retire_target(&self, name: &str) {
+        lock(&self.0).by_key.retain(|key, _| key.target() != name);
+    }
+
     /// Retires every login, and sets how long later ones stay after their last session.
     pub fn reset(&self, keep_login: Duration) {
         *lock(&self.0) = Entries { keep_login, by_key: HashMap::new() };

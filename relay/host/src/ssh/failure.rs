@@ -101,6 +101,12 @@ impl Ssh<'_> {
                 shell_word(name)
             );
             (Code::HostKeyUnknown, message)
+        } else if says(REFUSED) && self.settings.enrolment.is_some() {
+            let message = format!(
+                "cannot log in to target {name:?} ({said}); check `user`, and add the target's `publicKey` as a line \
+                 of that account's ~/.ssh/authorized_keys"
+            );
+            (Code::LoginFailed, message)
         } else if says(REFUSED) {
             let message = format!(
                 "cannot log in to target {name:?} ({said}); the relay cannot type a password or a passphrase, so check \

@@ -2,12 +2,15 @@
 
 mod chatter;
 mod config;
+mod dial;
 mod failure;
 mod prompts;
 mod route;
 mod trust;
 
+use std::collections::VecDeque;
 use std::io;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -44,17 +47,20 @@ pub(crate) struct Ssh<'a> {
     settings: &'a SshTarget,
     pins: &'a Pins,
     config: PathBuf,
+    /// The checked addresses of an enrolled target that have not failed yet. The first is the one in use.
+    addresses: tokio::sync::Mutex<VecDeque<IpAddr>>,
 }
 
 /// What one login to the target goes by.
 pub(crate) struct Login {
     trust: Trust,
+    address: Address,
 }
 
 impl<'a> Ssh<'a> {
     /// Checks the files that the target names, and writes the config if it is not there yet.
     pub async fn new(hosts: &'a Hosts, target: &'a Target, settings: &'a SshTarget) -> Result<Self, Diagnosis> {
-        let known_hosts = hosts.known_hosts_path();
+        let known_hosts = hosts.known_hosts_of(settings);
         check_path(&known_hosts).map_err(|cause| Diagnosis::new(Code::StateUnusable, format!("state_dir: {cause}")))?;
         // ssh passes over a missing `Include` in silence, and over a missing key with a hint that is easily lost.
         for (setting, path) in [("identity_file", &settings.identity_file), ("ssh_config", &settings.ssh_config)] {
@@ -70,8 +76,12 @@ impl<'a> Ssh<'a> {
             Some(path) => Some(include_value(hosts, path).await?),
             None => None,
         };
-        let config = hosts.store_ssh_file("config", pins.config(&known_hosts, included.as_deref())).await?;
-        Ok(Self { hosts, target, settings, pins, config })
+        let text = match settings.enrolment {
+            Some(_) => pins.enrolled_config(),
+            None => pins.config(&known_hosts, included.as_deref()),
+        };
+        let config = hosts.store_ssh_file("config", text).await?;
+        Ok(Self { hosts, target, settings, pins, config, addresses: Default::default() })
     }
 
     pub fn target(&self) -> &'a Target {
@@ -86,7 +96,8 @@ impl<'a> Ssh<'a> {
     pub async fn prepare_login(&self, key: &LoginKey) -> Result<(Login, Attempt<'a>), Diagnosis> {
         // This also refuses jump hosts that lead to each other, with which ssh would start copies of itself without end.
         let Some(stop) = self.route().await?.pop() else { unreachable!("a route ends with its target") };
-        let login = Login { trust: self.trust(&stop).await? };
+        let stop = self.resolve(&stop).await?;
+        let login = Login { trust: self.trust(&stop).await?, address: stop.address };
         Ok((login, self.hosts.0.backoff.begin_login(&stop.server, key).await?))
     }
 
@@ -114,13 +125,27 @@ impl<'a> Ssh<'a> {
         if let Some(path) = &self.settings.identity_file {
             command.args(["-o", &format!("IdentityFile {}", path_value(path)), "-o", "IdentitiesOnly yes"]);
         }
-        add_destination(&mut command, &self.settings.address, None);
+        add_destination(&mut command, &login.address, None);
         command
     }
 
     /// Goes as far as the key exchange with `stop`, and offers no credential. With `record_in`, any key is accepted
     /// and written there; without, the key must be a trusted one.
     pub async fn handshake(
+        &self,
+        stop: &Stop,
+        record_in: Option<&Path>,
+        algorithms: Option<&str>,
+    ) -> Result<(), Diagnosis> {
+        loop {
+            match self.handshake_at(&self.resolve(stop).await?, record_in, algorithms).await {
+                Err(failure) if self.try_next_address(&failure).await => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn handshake_at(
         &self,
         stop: &Stop,
         record_in: Option<&Path>,

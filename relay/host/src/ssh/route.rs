@@ -38,6 +38,9 @@ impl Stop {
 impl Ssh<'_> {
     /// The jump hosts in the order in which they are dialled, and then the target. Connects to nothing.
     pub async fn route(&self) -> Result<Vec<Stop>, Diagnosis> {
+        if self.settings.enrolment.is_some() {
+            return Ok(vec![self.direct_stop()]);
+        }
         let invalid = |cause: &str| {
             let message = format!("the ProxyJump of target {:?} {cause}; correct the ssh config", self.target.name());
             Diagnosis::new(Code::InvalidTarget, message)
@@ -80,8 +83,20 @@ impl Ssh<'_> {
         Ok(stops)
     }
 
+    /// The whole route of a target that has no ssh config.
+    fn direct_stop(&self) -> Stop {
+        let (address, name) = (self.settings.address.clone(), self.settings.alias.clone());
+        let (host, port) = (address.host.clone(), address.port.unwrap_or(22));
+        let usual_name = if port == 22 { host.clone() } else { format!("[{host}]:{port}") };
+        let server = format!("{host} port {port}");
+        Stop { address, via: None, usual_name, principal: host, server, name, is_jump: false }
+    }
+
     /// The lines for `stop` in the known_hosts files that the user's own ssh reads.
     pub async fn users_known_hosts(&self, stop: &Stop) -> String {
+        if self.settings.enrolment.is_some() {
+            return String::new();
+        }
         let mut command = program("ssh");
         command.arg("-G").args(self.settings.ssh_config.iter().flat_map(|path| ["-F".as_ref(), path.as_os_str()]));
         super::add_destination(&mut command, &stop.address, None);

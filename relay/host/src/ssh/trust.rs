@@ -35,15 +35,15 @@ impl Trust {
 impl Ssh<'_> {
     /// Whether the relay's known_hosts names a certificate authority, for whichever host.
     pub async fn has_authorities(&self) -> Result<bool, Diagnosis> {
-        Ok(self.hosts.known_hosts().await?.lines().any(|line| line.trim_start().starts_with(AUTHORITY)))
+        Ok(self.hosts.known_hosts(self.settings).await?.lines().any(|line| line.trim_start().starts_with(AUTHORITY)))
     }
 
     /// What vouches for `stop` at this moment.
     pub async fn trust(&self, stop: &Stop) -> Result<Trust, Diagnosis> {
+        let path = self.hosts.known_hosts_of(self.settings);
         if !self.has_authorities().await? {
-            return Ok(Trust { name: stop.name.clone(), file: None });
+            return Ok(Trust { name: stop.name.clone(), file: self.settings.enrolment.is_some().then_some(path) });
         }
-        let path = self.hosts.known_hosts_path();
         // ssh looks for an authority with the port in the name, and then without.
         let mut names = vec![&stop.name, &stop.usual_name, &stop.principal];
         names.dedup();
