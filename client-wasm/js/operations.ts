@@ -72,6 +72,7 @@ export interface Results {
   exposePort: PreviewLink;
   listPorts: ListeningPort[];
   openPort: undefined;
+  openStorage: undefined;
 
   /** JSON. */
   info: string;
@@ -131,6 +132,8 @@ export interface Arguments {
   "program.foreground": OnOpened;
   "program.resize": OnOpened<Core.TerminalSize>;
   "program.write": OnOpened<Core.WithContent>;
+
+  openStorage: Core.OpenStorage;
 
   getJob: OnJob;
   listJobs: OnJob;

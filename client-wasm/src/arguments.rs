@@ -70,6 +70,7 @@ arguments! {
     AttachTerminal { name: String }
 
     OnPort { port: f64, ttl: Option<f64> }
+    OpenStorage { name: String, claimsAlways: bool, claimsIfFree: bool, generation: Option<f64> }
 
     AcceptHostKey { lines: Vec<String> }
 }

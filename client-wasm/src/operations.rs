@@ -7,6 +7,7 @@ use pi_env_client::ops::exec::{self, Command};
 use pi_env_client::ops::files::{self, Change};
 use pi_env_client::ops::programs::{self, Launch};
 use pi_env_client::ops::session::{self, HostKeyAction};
+use pi_env_client::ops::storage;
 use pi_env_client::ops::watch::{self, Report, Scope};
 use pi_env_client::ops::write::{self, Condition, SaveResult, Source};
 use pi_env_client::ops::{self, Place, input, lines, read};
@@ -188,6 +189,14 @@ async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
         }
         "attachTerminal" => programs::attach_terminal(call, &args.read::<AttachTerminal>()?.name, caller).await?.into(),
         "listPorts" | "openPort" | "exposePort" => crate::ports::run(call, name, args, caller).await?,
+        "openStorage" => {
+            let crate::arguments::OpenStorage { name, claimsAlways, claimsIfFree, generation } = args.read()?;
+            let generation = generation.map(|number| number as u64);
+            let request =
+                storage::OpenStorage { name, claims_always: claimsAlways, claims_if_free: claimsIfFree, generation };
+            storage::open(call, request, &|json, bytes| caller.bytes(bytes, json.into())).await?;
+            JsValue::UNDEFINED
+        }
         "listTerminals" => {
             let terminals = programs::list_terminals(call).await?.into_iter();
             let describe = terminals.map(|kept| Record::new().with("name", kept.name).with("pid", kept.pid));

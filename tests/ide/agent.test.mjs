@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { inflateRawSync } from "node:zlib";
 import { isAlive } from "../support/index.mjs";
 import { startScriptedModel } from "../support/scripted-model.mjs";
-import { becomes, Ide, read, useStage, writeFiles } from "./ide.mjs";
+import { becomes, read, useStage, writeFiles } from "./ide.mjs";
 
 const stage = useStage();
 
@@ -122,7 +122,7 @@ test("text and output show as they come, and Stop ends the command", async (t) =
 test("a run that a reload cuts short goes on, and does not run its command twice", async (t) => {
   const root = stage.folder();
   const model = await scripted(t, [
-    bash("echo ran | tee -a runs; sleep 600"),
+    bash("echo ran | tee -a runs; until [ -e go ]; do sleep 0.05; done; echo result-$((6 * 7))"),
     { text: "Carrying on." },
     { text: "Old." },
   ]);
@@ -131,7 +131,9 @@ test("a run that a reload cuts short goes on, and does not run its command twice
   await ide.ask("First question");
   await ide.page.locator(".tool pre", { hasText: "ran" }).waitFor();
   await ide.reload();
+  writeFiles(root, { go: "" });
   await ide.sees("Carrying on.");
+  assert.match(JSON.stringify(model.requests.at(-1)), /result-42/);
   assert.equal(read(root, "runs"), "ran\n");
 
   await ide.press("New conversation");
@@ -156,21 +158,6 @@ test("markup from the model or a command stays text", async (t) => {
   const log = ide.page.getByRole("log");
   assert.equal((await log.innerText()).split(markup).length - 1, 3);
   assert.equal(await log.locator("img, b, a[href^=javascript]").count(), 0);
-});
-
-test("a second tab on the folder waits for the first one's agent", async (t) => {
-  const root = stage.folder();
-  const model = await scripted(t, [{ text: "Said in the first tab." }]);
-  const first = await stage.open(t, root);
-  await first.setModel(model);
-  await first.ask("Hello");
-  await first.sees("Said in the first tab.");
-
-  const second = new Ide(await first.page.context().newPage());
-  await second.page.goto(stage.link(root));
-  await second.sees("open in another tab");
-  await first.page.close();
-  await second.sees("Said in the first tab.");
 });
 
 /** A link message as text. The first byte of a segment says whether what follows its header is deflated. */

@@ -11,7 +11,15 @@ import { DurableBash } from "pi-env-web/durable";
 import { waitFor } from "../support/wait.mjs";
 
 /** `run()` submits the one prompt, or waits for it again, and gives the results as the model sees them. */
-export async function openHarness({ env, calls, folder, durable = true, settings, context = BACKGROUND_CONTEXT }) {
+export async function openHarness({
+  env,
+  calls,
+  folder,
+  storage,
+  durable = true,
+  settings,
+  context = BACKGROUND_CONTEXT,
+}) {
   const faux = fauxProvider();
   const answer = ({ messages }) => {
     const call = calls[messages.filter(({ role }) => role === "toolResult").length];
@@ -26,7 +34,7 @@ export async function openHarness({ env, calls, folder, durable = true, settings
   registry.install(CodingTools);
   if (durable) registry.install(DurableBash);
 
-  const storage = folder ? await openNodeJsonlStorage(folder, context) : new MemoryStorage();
+  storage ??= folder ? await openNodeJsonlStorage(folder, context) : new MemoryStorage();
   const harness = await Harness.open(storage, { models, registry, settings, env: () => env }, context);
   const { provider, id: modelId } = faux.getModel();
   const root = await harness.root(context, { agent: { model: { provider, modelId } } });

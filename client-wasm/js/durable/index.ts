@@ -1,7 +1,9 @@
-/** `pi-env-web/durable`: a `bash` tool for Pi Durable whose commands survive the harness. */
+/** `pi-env-web/durable`: a `bash` tool whose commands survive the harness, and a storage that survives the client. */
 import { defineExtension, type Extension } from "@earendil-works/pi-durable";
 import { durableBashTool } from "./bash.js";
 import { JobCleanup, stopOnAbort } from "./cleanup.js";
+
+export { type HostStorage, type HostStorageOptions, openHostStorage } from "./host-storage.js";
 
 /**
  * Install it after `CodingTools`, whose `bash` it replaces. Each call runs as a job on the host of the conversation's

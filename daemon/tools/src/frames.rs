@@ -57,6 +57,17 @@ impl<R: BufRead, W: Write> FrameStream<R, W> {
         &mut self.reader
     }
 
+    /// The next line of a tool whose input is not framed, or `None` at its end. A line that was cut short is dropped.
+    #[cfg(unix)]
+    pub fn receive_line(&mut self, max_bytes: u64) -> Outcome<Option<Vec<u8>>> {
+        let mut line = Vec::new();
+        io::Read::take(&mut self.reader, max_bytes).read_until(b'\n', &mut line).map_err(broken)?;
+        if line.len() as u64 == max_bytes {
+            return Err(invalid(&format!("a tool got a line of over {max_bytes} bytes")));
+        }
+        Ok(line.ends_with(b"\n").then_some(line))
+    }
+
     pub fn send(&mut self, kind: FrameType, json: &impl Serialize, payload: &[u8]) -> io::Result<()> {
         write_frame(&mut self.writer, kind, json, payload)
     }

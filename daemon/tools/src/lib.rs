@@ -12,6 +12,11 @@ mod jobs;
 #[path = "jobs/unsupported.rs"]
 mod jobs;
 mod ports;
+#[cfg(unix)]
+mod storage;
+#[cfg(not(unix))]
+#[path = "storage/unsupported.rs"]
+mod storage;
 
 use std::process::ExitCode;
 
@@ -59,6 +64,10 @@ fn run_tool(client: &mut Stdio) {
         Ok(Tool::ListJobs { prefix }) => client.finish(jobs::list(&prefix)),
         Ok(Tool::ListPorts) => client.finish(ports::list()),
         Ok(Tool::OpenPort(port)) => ports::open(port, client),
+        Ok(Tool::Storage(request)) => {
+            let outcome = storage::open(&request, client);
+            client.finish(outcome);
+        }
         Err(error) => client.finish::<()>(Err(error)),
     }
 }

@@ -1,12 +1,12 @@
 /** The agent's pane: the conversation and the field to write in, or how to get a model. */
-import { useSignal } from "@preact/signals";
+import { computed, effect, useSignal } from "@preact/signals";
 import { ArrowUp, Settings2, Sparkles, Square, SquarePen, TriangleAlert } from "lucide-preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { useIde } from "../shell/ide.ts";
+import { type Ide, useIde } from "../shell/ide.ts";
 import { Text } from "../storage/formats.ts";
 import { stored } from "../storage/stored.ts";
 import { touch } from "../ui/appearance.ts";
-import { Button, Empty, IconButton } from "../ui/controls.tsx";
+import { Button, Empty, IconButton, Notice, Spinner } from "../ui/controls.tsx";
 import "./agent.css";
 import { Agent } from "./agent.ts";
 import { ConversationView } from "./conversation-view.tsx";
@@ -16,59 +16,113 @@ import { SettingsForm } from "./settings-form.tsx";
 export function AgentPane() {
   const ide = useIde();
   const editing = useSignal(false);
+  const [agent] = useState(() => startAgent(ide));
   const ready = hasModel();
-  // Without a model there is no harness, so a run that waits in storage is not spent on a missing key.
-  const started = useRef<Agent | undefined>(undefined);
-  if (ready) started.current ??= new Agent(ide);
-  const agent = started.current;
 
   const edit = (now: boolean) => () => {
     editing.value = now;
   };
   function onSaved() {
-    void agent?.configure();
+    if (agent.isOwner.value) void agent.configure();
+    else agent.attachment.open(usualClaim());
     editing.value = false;
-  }
-
-  let body = <Empty title="Opening the conversation…" />;
-  if (editing.value) body = <SettingsForm onSaved={onSaved} onCancel={edit(false)} />;
-  else if (!ready || !agent) {
-    body = (
-      <Empty icon={Sparkles} title={settings.value.model ? "The model needs its API key" : "No model is set"}>
-        <p>
-          The agent runs in this page, and reads, edits and runs commands on the host. Give it your provider's API key,
-          or the URL of any OpenAI-compatible server.
-        </p>
-        <Button tone="primary" onClick={edit(true)}>
-          Set a model
-        </Button>
-      </Empty>
-    );
-  } else if (agent.problem.value) {
-    body = (
-      <Empty icon={TriangleAlert} title="The agent is not available">
-        <p>{agent.problem.value}</p>
-      </Empty>
-    );
-  } else if (agent.view.value) {
-    body = (
-      <>
-        <ConversationView agent={agent} />
-        <Composer agent={agent} />
-      </>
-    );
   }
 
   return (
     <>
       <div class="bar tabs agent-bar">
         <span class="clip view-title">{ready ? settings.value.model : "Agent"}</span>
-        <span class="clip grow muted small">{agent && spent(agent)}</span>
-        {agent && <IconButton icon={SquarePen} label="New conversation" onClick={() => agent.reset()} />}
+        <span class="clip grow muted small">{spent(agent)}</span>
+        {agent.isOwner.value && <IconButton icon={SquarePen} label="New conversation" onClick={() => agent.reset()} />}
         <IconButton icon={Settings2} label="Model settings" pressed={editing.value} onClick={edit(!editing.value)} />
       </div>
-      {body}
+      {editing.value ? (
+        <SettingsForm onSaved={onSaved} onCancel={edit(false)} />
+      ) : (
+        <Body agent={agent} onSetModel={edit(true)} />
+      )}
     </>
+  );
+}
+
+/** Without a model the page only views, so a run that waits in storage is not spent on a missing key. */
+const usualClaim = () => (hasModel() ? "ifFree" : "never");
+
+function startAgent({ workspace, agentState }: Ide): Agent {
+  const agent = new Agent(workspace);
+  agent.attachment.open(usualClaim());
+  // Letting go at once saves the next device a tap.
+  addEventListener("pagehide", () => agent.attachment.close());
+  addEventListener("pageshow", ({ persisted }) => persisted && agent.attachment.open(usualClaim()));
+
+  const finishedTools = computed(() => agent.live.value.tools?.filter(({ status }) => status === "done").length ?? 0);
+  finishedTools.subscribe(() => workspace.activity.value++);
+  effect(() => {
+    const { run, tools } = agent.live.value;
+    agentState.value = tools?.some(({ status }) => status === "sleeping") ? "asking" : run ? "working" : "idle";
+  });
+  return agent;
+}
+
+function Body({ agent, onSetModel }: { agent: Agent; onSetModel(): void }) {
+  const state = agent.attachment.state.value;
+  if (!hasModel() && !agent.view.value?.items.length) {
+    return (
+      <Empty icon={Sparkles} title={settings.value.model ? "The model needs its API key" : "No model is set"}>
+        <p>
+          The agent runs in this page, and reads, edits and runs commands on the host. Give it your provider's API key,
+          or the URL of any OpenAI-compatible server.
+        </p>
+        <Button tone="primary" onClick={onSetModel}>
+          Set a model
+        </Button>
+      </Empty>
+    );
+  }
+  if (state.kind === "inAnotherTab") {
+    return (
+      <Empty icon={TriangleAlert} title="The agent is not available">
+        <p>This folder's agent is open in another tab. Close that tab to go on here.</p>
+      </Empty>
+    );
+  }
+  return (
+    <>
+      {agent.view.value ? <ConversationView agent={agent} /> : <div class="grow" />}
+      {state.kind === "owner" ? <Composer agent={agent} /> : <NotOwner agent={agent} onSetModel={onSetModel} />}
+    </>
+  );
+}
+
+/** Stands in for the field to write in, and says why there is none. */
+function NotOwner({ agent: { attachment }, onSetModel }: { agent: Agent; onSetModel(): void }) {
+  const state = attachment.state.value;
+  if (state.kind === "failed") {
+    return (
+      <Notice tone="error" actions={<Button onClick={() => attachment.open(usualClaim())}>Try again</Button>}>
+        {`The conversation cannot be opened or saved. ${state.reason}`}
+      </Notice>
+    );
+  }
+  if (state.kind !== "viewer") {
+    return (
+      <p class="agent-status working muted" role="status">
+        <Spinner />{" "}
+        {state.kind === "reconnecting" ? "Reconnecting. A running command goes on." : "Opening the conversation…"}
+      </p>
+    );
+  }
+  return (
+    <div class="agent-status" role="status">
+      <p class="grow">
+        {state.hasOwner
+          ? "Another device or tab is running this conversation."
+          : "No device is running this conversation."}
+      </p>
+      <Button tone="primary" onClick={hasModel() ? () => attachment.open("always") : onSetModel}>
+        {hasModel() ? "Take over" : "Set a model"}
+      </Button>
+    </div>
   );
 }
 

@@ -10,9 +10,11 @@ import {
 import { useSignal } from "@preact/signals";
 import { Sparkles } from "lucide-preact";
 import { useEffect, useRef } from "preact/hooks";
+import { useIde } from "../shell/ide.ts";
 import { Button, Empty, Notice, Spinner } from "../ui/controls.tsx";
-import type { Agent } from "./agent.ts";
+import { Agent } from "./agent.ts";
 import { Markdown } from "./markdown.tsx";
+import { MovedEntry } from "./migration.ts";
 import { settings } from "./settings.ts";
 import { ToolCallView, textOf } from "./tool-call.tsx";
 
@@ -126,8 +128,28 @@ function EntryView({ entry, ...progress }: Progress & { entry: EntryRecord }) {
   const message = entry.model?.[0];
   if (ResetEntry.is(entry)) return <p class="divider">New conversation</p>;
   if (CompactionEntry.is(entry)) return <p class="divider">Earlier messages were summarised for the model</p>;
+  if (MovedEntry.is(entry)) return <MovedConversation storage={entry.data.storage} />;
   if (message?.role === "user") return <p class="said">{textOf(message.content)}</p>;
   return message?.role === "assistant" ? <Answer message={message} {...progress} /> : null;
+}
+
+/** A conversation that came from a browser when the host had one already. It can be read, and not continued. */
+function MovedConversation({ storage }: { storage: string }) {
+  const { workspace } = useIde();
+  const moved = useSignal<Agent>();
+  useEffect(() => () => moved.value?.attachment.close(), [moved]);
+  function show() {
+    moved.value = new Agent(workspace, storage);
+    moved.value.attachment.open("never");
+  }
+  if (!moved.value) return <Button onClick={show}>Show the conversation that a browser had stored</Button>;
+  const state = moved.value.attachment.state.value;
+  if (state.kind === "failed") return <Notice tone="error">{state.reason}</Notice>;
+  return (
+    <div class="moved-conversation">
+      {moved.value.view.value ? <ConversationView agent={moved.value} /> : <Spinner />}
+    </div>
+  );
 }
 
 function Answer({ agent, message, results, slots }: Progress & { message: AssistantMessage }) {
@@ -159,9 +181,9 @@ function Answer({ agent, message, results, slots }: Progress & { message: Assist
 function Failure({ failure: { reason, detail } }: { failure: RunFailure }) {
   if (reason === "reset") return null;
   if (reason === "aborted") return <p class="divider">Stopped</p>;
-  const mend =
+  const advice =
     reason === "model_error" || reason === "no_model"
       ? "Check the model's settings, and that this browser can reach its server. Then send a message to go on."
       : "Send a message to go on.";
-  return <Notice tone="error">{`The run ended: ${detail ?? reason.replaceAll("_", " ")}\n${mend}`}</Notice>;
+  return <Notice tone="error">{`The run ended: ${detail ?? reason.replaceAll("_", " ")}\n${advice}`}</Notice>;
 }

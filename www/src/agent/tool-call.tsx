@@ -104,7 +104,7 @@ export function ToolCallView({ agent, call, result, slot }: ToolCallProps) {
       {unexplained && <Output text={JSON.stringify(call.arguments, null, 2)} />}
       {output && <Output text={output} />}
       {remarks && <p class="tool-remarks muted small">{remarks.replace(/^\[\w+\] /gm, "")}</p>}
-      {asking !== undefined && (
+      {asking !== undefined && agent.isOwner.value && (
         <div class="actions">
           <Button onClick={() => agent.decide(asking, false)}>Deny</Button>
           <Button tone="primary" onClick={() => agent.decide(asking, true)}>

@@ -1,5 +1,5 @@
 /** An open connection and the folder that it was opened on. */
-import type { Connection } from "pi-env-web";
+import { type Connection, connect } from "pi-env-web";
 import type { Login } from "../storage/formats.ts";
 import { keepLogin } from "./login.ts";
 
@@ -15,6 +15,11 @@ export class Session {
     connection.onStateChange(() => {
       if (connection.state.status === "connected") this.update({ ticket: connection.ticket() });
     });
+  }
+
+  /** Another connection to the same target, which the caller closes. */
+  dial(): Connection {
+    return connect({ url: this.login.url, token: () => this.login.token, target: this.login.target });
   }
 
   /** By a reload, which terminals and unsaved text outlive. */

@@ -61,4 +61,7 @@ export type AgentSettings = Static<typeof AgentSettings>;
 /** By provider, or by URL for a server of the user's. */
 export const ApiKeys = map(str());
 
+/** In sessionStorage: which claim on a conversation was this tab's, so that it is the owner again after a reload. */
+export const Generation = int({ minimum: 1 });
+
 export const Text = str();

@@ -13,6 +13,7 @@ pub mod ports;
 pub mod programs;
 pub mod read;
 pub mod session;
+pub mod storage;
 mod tool;
 pub mod watch;
 pub mod write;

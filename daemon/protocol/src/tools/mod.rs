@@ -6,6 +6,7 @@
 
 pub mod jobs;
 pub mod ports;
+pub mod storage;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,13 +28,15 @@ pub enum Tool {
     ListPorts,
     /// Carries one TCP connection to this port of the host's loopback, as [`ports`] describes.
     OpenPort(u16),
+    /// Keeps files for one owner and any number of viewers, as [`storage`] describes.
+    Storage(storage::OpenStorage),
 }
 
 impl Tool {
     /// The grant that starting this tool needs. Its credit and input need the same.
     pub fn access(&self) -> Access {
         match self {
-            Self::Job(_) | Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) => Access::Exec,
+            Self::Job(_) | Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) | Self::Storage(_) => Access::Exec,
         }
     }
 
@@ -41,6 +44,7 @@ impl Tool {
     /// watches the link more closely meanwhile.
     pub fn role(&self) -> Role {
         match self {
+            Self::Storage(_) => Role::Program,
             Self::Job(request) => match &request.action {
                 JobAction::Follow(jobs::Follow { window: None, .. }) | JobAction::Input => Role::Program,
                 _ => Role::Input,
@@ -53,6 +57,7 @@ impl Tool {
     /// Whether the tool only waits for news, and its client goes on in a new session if this one ends.
     pub fn only_listens(&self) -> bool {
         match self {
+            Self::Storage(_) => true,
             Self::Job(request) => match &request.action {
                 JobAction::Start { follow, .. } => follow.is_some(),
                 action => matches!(action, JobAction::Follow(_) | JobAction::Wait),

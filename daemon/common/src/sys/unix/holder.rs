@@ -1,4 +1,4 @@
-//! The system calls that only jobs need: leaving the login, locks, signals and the host's name.
+//! The system calls that only host tools need: leaving the login, locks, signals and the host's name.
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -28,6 +28,20 @@ pub fn become_holder() {
     report_file_size_limit_as_error();
     // Each viewer takes a descriptor.
     host::raise_descriptor_limit();
+}
+
+/// Kills this process's parent, whose id was `parent`, and returns once it is gone or has had 5 s to go.
+pub fn kill_parent(parent: u32) {
+    // After the parent's death its id may be another process's.
+    let is_alive = || std::os::unix::process::parent_id() == parent;
+    if is_alive() {
+        // SAFETY: `kill` takes no pointers.
+        unsafe { libc::kill(parent as pid_t, libc::SIGKILL) };
+    }
+    let began = std::time::Instant::now();
+    while is_alive() && began.elapsed().as_secs() < 5 {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
 }
 
 /// Locks a file until it is closed, or the process ends. Fails if someone else has a lock on it.
