@@ -142,8 +142,9 @@ export class RemoteExecutionEnv implements ExecutionEnv {
     return this.#open("openDirReader", { path }, context, dirReader);
   }
 
-  listDir(path: string, context: Context): FileResult<FileInfo[]> {
-    const entries = new EntryCollector();
+  /** `onInvalidName` is told of each entry that is left out because its name is not UTF-8. */
+  listDir(path: string, context: Context, onInvalidName?: (name: string) => void): FileResult<FileInfo[]> {
+    const entries = Object.assign(new EntryCollector(), onInvalidName && { notify: onInvalidName });
     return this.#onPath("listDir", { path }, context, ({ prefix }) => entries.finish(prefix), entries);
   }
 

@@ -28,4 +28,5 @@ export {
   type TerminalForeground,
   type TerminalOptions,
 } from "./programs.js";
+export { type SearchMatch, type SearchOptions, type SearchResult, searchFiles } from "./search.js";
 export { envTelemetrySchema } from "./telemetry.js";

@@ -33,6 +33,8 @@ export interface Results {
   remove: undefined;
   renameFile: undefined;
   saveFile: SaveResult;
+  /** JSON. */
+  searchFiles: string;
   truncateFile: undefined;
   watch: undefined;
   writeFile: undefined;
@@ -113,6 +115,7 @@ export interface Arguments {
   remove: OnPath<With<Core.ChangeOptions>>;
   renameFile: OnPath<Core.Rename>;
   saveFile: OnPath<Core.WithContent & With<Core.SaveOptions>>;
+  searchFiles: OnPath<With<Core.SearchOptions>>;
   truncateFile: OnPath<Core.Truncate>;
   watch: Core.Watch;
   writeFile: OnPath<Core.WithContent>;

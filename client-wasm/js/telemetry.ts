@@ -40,6 +40,7 @@ const OPERATIONS = [
   "remove",
   "renameFile",
   "saveFile",
+  "searchFiles",
   "truncateFile",
   "watch",
   "writeFile",

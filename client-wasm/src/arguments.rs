@@ -12,6 +12,16 @@ arguments! {
     SaveOptions { ifUnchanged: Args }
     Version { size: f64, mtimeMs: f64 }
     LineOptions { maxLines: Option<f64> }
+    SearchOptions {
+        pattern: String,
+        regex: Option<bool>,
+        caseSensitive: Option<bool>,
+        wholeWord: Option<bool>,
+        include: Option<Vec<String>>,
+        exclude: Option<Vec<String>>,
+        maxMatches: Option<f64>,
+        replacement: Option<String>,
+    }
     ReaderOptions { noFollow: Option<bool> }
     ChangeOptions { recursive: Option<bool>, force: Option<bool> }
     Truncate { size: f64 }

@@ -6,6 +6,7 @@ use pi_env_client::ops::dirs::{self, Listing, TreeOptions};
 use pi_env_client::ops::exec::{self, Command};
 use pi_env_client::ops::files::{self, Change};
 use pi_env_client::ops::programs::{self, Launch};
+use pi_env_client::ops::search::{self, Search};
 use pi_env_client::ops::session::{self, HostKeyAction};
 use pi_env_client::ops::storage;
 use pi_env_client::ops::watch::{self, Report, Scope};
@@ -57,6 +58,21 @@ async fn on_path(call: &Call, name: &str, place: &Place, args: &Args, mut caller
             let kinds = values::kinds();
             let mut visit = |path: &[u8], kind| fitted(caller.bytes(path, kinds[kind as usize].clone()));
             return Ok(dirs::list_files(call, place, options, &mut visit).await?.into());
+        }
+        "searchFiles" => {
+            let given: SearchOptions = options.read()?;
+            let request = Search {
+                pattern: given.pattern,
+                regex: given.regex == Some(true),
+                case_sensitive: given.caseSensitive == Some(true),
+                whole_word: given.wholeWord == Some(true),
+                include: given.include.unwrap_or_default(),
+                exclude: given.exclude.unwrap_or_default(),
+                replacement: given.replacement,
+                ..Search::default()
+            };
+            let found = |json: &[u8]| _ = caller.bytes(json, JsValue::UNDEFINED);
+            return Ok(search::search(call, place, request, given.maxMatches, &found).await?.into());
         }
         "saveFile" => {
             let source = Content::new(content()?, Some(caller))?;
@@ -288,6 +304,9 @@ fn listing(caller: &Caller, listing: Listing) -> Record {
     let kinds = values::kinds();
     for (name, info) in &listing.entries {
         caller.entry(name, &kinds[info.kind as usize], info.size as f64, info.mtime_ms());
+    }
+    for name in &listing.invalid_names {
+        caller.notify(name.into());
     }
     Record::new().with("prefix", values::string(&listing.prefix))
 }

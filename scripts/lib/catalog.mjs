@@ -81,6 +81,7 @@ const CATALOG = {
   rg: { apt: "ripgrep", conda: "ripgrep", cargo: "ripgrep" },
   perl: { apt: "perl-base" },
   pgrep: { apt: "procps" },
+  unzip: { apt: "unzip" },
   prlimit: { apt: "util-linux" },
   setfacl: { apt: "acl" },
   setfattr: { apt: "attr" },

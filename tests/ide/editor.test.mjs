@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { chmodSync, lstatSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { storedDrafts } from "./drafts.mjs";
 import { becomes, Ide, read, useStage, writeFiles } from "./ide.mjs";
 
 const stage = useStage();
@@ -198,17 +199,10 @@ test("so does discarding that text in a tab that was opened later", async (t) =>
   await second.command("Forget all");
   await second.sees("other tabs first");
 
-  await second.page.evaluate(
-    (workspace) => {
-      globalThis.drafts = new BroadcastChannel(`pi-env-ide/1/drafts/${workspace}`);
-      globalThis.news = [];
-      globalThis.drafts.onmessage = ({ data: [, removed] }) => globalThis.news.push(removed ? "removed" : "stored");
-    },
-    JSON.stringify(["", "ssh", root]),
-  );
+  const before = await storedDrafts(first);
   await second.press("Close a.txt");
   await second.press("Discard", second.dialog);
-  await becomes(() => second.page.evaluate("news.join()"), /removed,stored$/);
+  await becomes(async () => (await storedDrafts(first)).map(({ key }) => key === before[0].key), [false]);
   await first.reload();
   await becomes(first.text, "a!");
 });

@@ -107,20 +107,27 @@ test("awkward names are shown and handled as names, when opened, searched, diffe
   for (const [index, name] of names.entries()) {
     await page.getByLabel("Search in files").fill(index % 2 ? `-v <b>${index}` : `$(touch x) -v <b>${index}`);
     await page.getByLabel("Search in files").press("Enter");
-    await page
-      .getByRole("option")
-      .filter({ hasText: shown(name) })
-      .first()
-      .waitFor();
-    await page.getByRole("option", { name: `<b>${index}</b>` }).click();
+    await ide.match(shown(name)).first().waitFor();
+    await ide.match(`<b>${index}</b>`).click();
     await ide.editor(shown(name)).waitFor();
     assert.equal(await ide.text(), `$(touch x) -v <b>${index}</b>\n`);
   }
 
   await ide.side("Changes");
   for (const [index, name] of names.entries()) {
-    await page.getByRole("option", { name: `${shown(name)} modified`, exact: true }).click();
+    await ide.row(`${shown(name)} modified`).click();
     await becomes(() => page.locator(".patch .removed > :last-child").allTextContents(), [`old <b>${index}</b>`]);
+  }
+
+  for (const [index, name] of names.entries()) {
+    await ide.row(`${shown(name)} modified`).click();
+    await becomes(() => page.locator(".diff-bar > :first-child").textContent(), shown(name));
+    await ide.press("Stage");
+    await ide.button("Unstage").waitFor();
+    assert.deepEqual(
+      git(root, "diff", "--cached", "--name-only", "-z").split("\0").slice(0, -1).sort(),
+      names.slice(0, index + 1).sort(),
+    );
   }
 
   await ide.side("Files");
@@ -132,31 +139,6 @@ test("awkward names are shown and handled as names, when opened, searched, diffe
   assert.deepEqual(readdirSync(root).sort(), [".git", ...names.map((name) => `${name}.2`)].sort());
   assert.equal(await page.locator("img[src=x], main b").count(), 0);
   assert.ok(!existsSync(join(stage.chain.sshd.home, "x")));
-});
-
-test("changes are those below the open folder, of every kind, and follow a commit", async (t) => {
-  const top = commitAll(stage.folder({ "outside.txt": "a\n", "app/gone.txt": "gone\n", "app/was.txt": "same\n" }));
-  const root = join(top, "app");
-  writeFiles(top, { "outside.txt": "b\n", "app/new/file.txt": "fresh\n" });
-  rmSync(join(root, "gone.txt"));
-  git(root, "mv", "was.txt", "is.txt");
-  const ide = await stage.open(t, root);
-  await ide.side("Changes");
-  const listed = () =>
-    ide.page
-      .getByRole("option")
-      .evaluateAll((rows) => rows.map((row) => `${row.textContent} ${row.lastChild.ariaLabel}`));
-  await becomes(listed, ["gone.txt deleted", "is.txt renamed", "file.txtnew untracked"]);
-  for (const [name, text] of [
-    ["gone.txt", /−\s*gone/],
-    ["is.txt", /rename from app\/was\.txt/],
-    ["file.txt", /\+\s*fresh/],
-  ]) {
-    await ide.page.getByRole("option", { name }).click();
-    await becomes(() => ide.page.getByRole("region", { name: "Diff" }).innerText(), text);
-  }
-  commitAll(top);
-  await ide.sees("Nothing has changed");
 });
 
 test("a dropped folder goes up and a file comes down, byte for byte", async (t) => {

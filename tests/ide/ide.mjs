@@ -188,6 +188,18 @@ export class Ide {
     return this.page.getByRole("treeitem", { name, exact: true });
   }
 
+  /** The rows of the search's results that have this text. */
+  match(text) {
+    return this.page.getByRole("tree", { name: "Matches" }).getByRole("treeitem").filter({ hasText: text });
+  }
+
+  /** The rows of Changes, as in "Staged" and "src/a.js modified". */
+  changes = () =>
+    this.page
+      .getByRole("tree", { name: "Changed files" })
+      .getByRole("treeitem")
+      .evaluateAll((rows) => rows.map((row) => row.ariaLabel));
+
   rows = () => this.page.getByRole("treeitem").evaluateAll((rows) => rows.map((row) => row.ariaLabel));
 
   async rowAction(name, action) {

@@ -22,7 +22,7 @@ for (const size of Object.keys(SIZES)) {
     await ide.side("Search");
     await ide.page.getByLabel("Search in files").fill("SPRING");
     await ide.sees("2 lines in 2 files");
-    await ide.touch(ide.page.getByRole("option", { name: /const RATES/ }));
+    await ide.touch(ide.match("RATES"));
     await ide.replace("0.2", "0.1");
     await ide.save();
     assert.match(read(root, "src/discounts.js"), /SPRING: 0\.1 /);
@@ -39,7 +39,7 @@ for (const size of Object.keys(SIZES)) {
     assert.match(await ide.tool("Edit src/cart.js").locator(".added").innerText(), /\* item\.quantity/);
 
     await ide.side("Changes");
-    await ide.touch(ide.page.getByRole("option", { name: "cart.js src modified" }));
+    await ide.touch(ide.row("src/cart.js modified"));
     await becomes(
       () => ide.page.getByRole("region", { name: "Diff" }).locator("mark").last().innerText(),
       " * item.quantity",

@@ -54,7 +54,7 @@ export const TEST = "node test/cart.js";
 export function git(root, ...args) {
   const identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"];
   const env = { PATH: process.env.PATH, HOME: root, GIT_CONFIG_NOSYSTEM: "1" };
-  return execFileSync("git", [...identity, ...args], { cwd: root, env, encoding: "utf8" });
+  return execFileSync("git", [...identity, ...args], { cwd: root, env, encoding: "utf8", stdio: "pipe" });
 }
 
 export function commitAll(root) {

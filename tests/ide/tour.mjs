@@ -69,7 +69,14 @@ export async function tour(t, stage, visitorOptions, visit) {
   await page.getByLabel("Search in files").fill("cents");
   await ide.sees(/\d+ lines in/);
   await see("search");
-  await ide.touch(page.getByRole("option", { name: /sum \+=/ }));
+  await ide.press("Filter by path");
+  await ide.press("Replace in files");
+  await page.getByLabel("Replace with").fill("pence");
+  await ide.match("pence").first().waitFor();
+  await see("replace");
+  await ide.press("Replace in files");
+  await page.locator("#side mark").first().waitFor();
+  await ide.touch(ide.match("sum +="));
   await ide.press("Find and replace");
   await see("find");
   await ide.press("close");
@@ -114,11 +121,16 @@ export async function tour(t, stage, visitorOptions, visit) {
   if (ide.phone) await see("editor");
 
   await ide.side("Changes");
-  await page.getByRole("option", { name: "cart.js src modified" }).waitFor();
+  await ide.row("src/cart.js modified").waitFor();
   if (ide.phone) await see("changes");
-  await ide.touch(page.getByRole("option", { name: "cart.js src modified" }));
+  await ide.touch(ide.row("src/cart.js modified"));
   await page.getByRole("region", { name: "Diff" }).waitFor();
   await see("diff");
+  await ide.press("Stage");
+  await ide.side("Changes");
+  await ide.press("Push");
+  await ide.sees("Push failed");
+  await see("git-failure");
 
   await ide.side("Files");
   chain.proxy.refuse();

@@ -45,6 +45,7 @@ const RUNTIMES = { Node: runSuite, Chromium: inBrowser("chromium"), Firefox: inB
 for (const [runtime, run] of Object.entries(RUNTIMES)) {
   test(`Durable's conformance cases in ${runtime}`, (t) => checkConformance(t, run, world.setup));
   test(`bad input in ${runtime}`, async (t) => report(t, await run({ group: "bad input", setup: world.setup })));
+  test(`search in ${runtime}`, async (t) => report(t, await run({ group: "search", setup: world.setup })));
   test(`jobs in ${runtime}`, async (t) => report(t, await run({ group: "jobs", setup: world.setup })));
 }
 

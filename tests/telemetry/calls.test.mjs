@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { withTelemetry } from "@earendil-works/chord/context";
 import { InMemoryTelemetryContext } from "@earendil-works/pi-telemetry";
-import { envTelemetrySchema, getJob, listJobs, startJob } from "pi-env-web";
+import { envTelemetrySchema, getJob, listJobs, searchFiles, startJob } from "pi-env-web";
 import { context as background, getOrThrow, startChain, waitFor, withAbortSignal } from "../support/index.mjs";
 
 const MARKER = "marker7f3a";
@@ -89,6 +89,8 @@ test("every operation of the schema is one span, and none holds a path, a comman
     called.push("cleanup");
 
     const { connection, cwd } = chain;
+    await searchFiles(connection, { cwd, pattern: MARKER, onMatch() {} }, context);
+    called.push("searchFiles");
     const job = await startJob(connection, { name: MARKER, cwd, command: `echo ${MARKER}; sleep 600` }, context);
     await getJob(connection, MARKER, context);
     await listJobs(connection, { prefix: MARKER }, context);

@@ -17,6 +17,7 @@ mod storage;
 #[cfg(not(unix))]
 #[path = "storage/unsupported.rs"]
 mod storage;
+mod search;
 
 use std::process::ExitCode;
 
@@ -66,6 +67,10 @@ fn run_tool(client: &mut Stdio) {
         Ok(Tool::OpenPort(port)) => ports::open(port, client),
         Ok(Tool::Storage(request)) => {
             let outcome = storage::open(&request, client);
+            client.finish(outcome);
+        }
+        Ok(Tool::Search(request)) => {
+            let outcome = search::search(&request, client);
             client.finish(outcome);
         }
         Err(error) => client.finish::<()>(Err(error)),

@@ -2,8 +2,9 @@
 import { badInputCases } from "./bad-input.mjs";
 import { conformanceCases } from "./conformance.mjs";
 import { jobCases } from "./jobs.mjs";
+import { searchCases } from "./search.mjs";
 
-const GROUPS = { conformance: conformanceCases, "bad input": badInputCases, jobs: jobCases };
+const GROUPS = { conformance: conformanceCases, "bad input": badInputCases, jobs: jobCases, search: searchCases };
 const CASE_LIMIT_MS = 60_000;
 
 /** Runs one group of cases against what `setup` describes, and gives `{name, error?}` for each. */

@@ -4,25 +4,18 @@ import { indentUnit, LanguageDescription, syntaxHighlighting } from "@codemirror
 import { languages } from "@codemirror/language-data";
 import { unifiedMergeView } from "@codemirror/merge";
 import { search } from "@codemirror/search";
-import { Compartment, EditorState, Text } from "@codemirror/state";
+import { Compartment, EditorState, type Text } from "@codemirror/state";
 import { EditorView, keymap } from "@codemirror/view";
 import { effect, signal } from "@preact/signals";
 import { basicSetup } from "codemirror";
 import { dark, wrap } from "../ui/appearance.ts";
 import { baseName, visible } from "../workspace/paths.ts";
+import { toText } from "./text-format.ts";
 import { highlighting, theme } from "./theme.ts";
 import { wrapping } from "./wrapping.ts";
 
 /** Above this, parsing would cost a phone more than colours are worth. */
 const HIGHLIGHTED_CHARS = 2 << 20;
-
-export interface Place {
-  line: number;
-  /** Columns to select. */
-  range?: readonly [number, number];
-}
-
-export const toText = (text: string) => Text.of(text.split("\n"));
 
 export class Buffer {
   readonly view: EditorView;
@@ -31,10 +24,10 @@ export class Buffer {
   private readonly parts = { look: new Compartment(), file: new Compartment(), comparison: new Compartment() };
   private readonly stopFollowing: () => void;
 
-  constructor(text: string, cursor: number, onEdit: () => void) {
+  constructor(text: Text, cursor: number, onEdit: (text: Text) => void) {
     const { look, file, comparison } = this.parts;
     this.view = new EditorView({
-      doc: toText(text),
+      doc: text,
       selection: { anchor: Math.min(cursor, text.length) },
       extensions: [
         basicSetup,
@@ -42,13 +35,13 @@ export class Buffer {
         keymap.of([indentWithTab]),
         theme,
         syntaxHighlighting(highlighting),
-        indentUnit.of(guessIndent(text)),
+        indentUnit.of(guessIndent(text.sliceString(0, 20_000))),
         // By default a lone CR would end a line, and be saved as LF.
         EditorState.lineSeparator.of("\n"),
         EditorView.clipboardInputFilter.of((pasted) => pasted.replaceAll("\r\n", "\n")),
         EditorView.updateListener.of((update) => {
           this.state.value = update.state;
-          if (update.docChanged) onEdit();
+          if (update.docChanged) onEdit(update.state.doc);
         }),
         look.of([]),
         file.of([]),
@@ -99,13 +92,9 @@ export class Buffer {
     this.view.dispatch({ effects: comparison.reconfigure(merge) });
   }
 
-  /** Scrolls to the cursor, after moving it to `place`. */
-  reveal(place?: Place): void {
-    if (place) {
-      const line = this.doc.line(Math.max(1, Math.min(place.line, this.doc.lines)));
-      const [anchor = 0, head] = (place.range ?? [0]).map((column) => Math.min(line.from + column, line.to));
-      this.view.dispatch({ selection: { anchor, head } });
-    }
+  /** Scrolls to the cursor, after moving it to `selection`. */
+  reveal(selection?: { anchor: number; head: number }): void {
+    if (selection) this.view.dispatch({ selection });
     this.view.dispatch({ effects: EditorView.scrollIntoView(this.view.state.selection.main, { y: "center" }) });
   }
 
@@ -126,7 +115,7 @@ function mergeControls(type: "accept" | "reject", action: (event: MouseEvent) =>
 }
 
 function guessIndent(text: string): string {
-  const indents: string[] = text.slice(0, 20_000).match(/^(\t| {2,})(?=[^\s*])/gm) ?? [];
+  const indents: string[] = text.match(/^(\t| {2,})(?=[^\s*])/gm) ?? [];
   const tabs = indents.filter((indent) => indent === "\t").length;
   if (tabs > indents.length / 2) return "\t";
   return indents.length > 0 && !indents.includes("  ") ? "    " : "  ";

@@ -1,49 +1,18 @@
-/** From a file's bytes to what the editor shows, and back to the same bytes. */
+/** Reads a file as what the editor shows: text, an image, or the reason for neither. */
 import type { Context } from "@earendil-works/chord/context";
 import type { ExecutionEnv, FileInfo } from "@earendil-works/pi-durable/env";
 import { bytes } from "../ui/format.ts";
 import { readPieces } from "../workspace/reading.ts";
+import { type Decoded, decode } from "./text-format.ts";
 
 const LARGEST_BYTES = 32 << 20;
-const BOM = "\ufeff";
 const IMAGE = /\.(png|jpe?g|gif|webp|avif|bmp|ico)$/i;
-
-export interface TextFormat {
-  bom: boolean;
-  /** In a mixed file each CR stays in the text, where it shows as a symbol. */
-  ends: "LF" | "CRLF" | "Mixed";
-}
-
-export interface Decoded {
-  text: string;
-  format: TextFormat;
-}
 
 export type Contents = { info: FileInfo } & (
   | ({ kind: "text" } & Decoded)
   | { kind: "image"; blob: Blob }
   | { kind: "refused"; reason: string }
 );
-
-export function decode(content: string): Decoded {
-  const bom = content.startsWith(BOM);
-  const text = bom ? content.slice(1) : content;
-  if (!text.includes("\r\n")) return { text, format: { bom, ends: "LF" } };
-  if (/(^|[^\r])\n/.test(text)) return { text, format: { bom, ends: "Mixed" } };
-  return { text: text.replaceAll("\r\n", "\n"), format: { bom, ends: "CRLF" } };
-}
-
-export function encode({ text, format }: Decoded): string {
-  return (format.bom ? BOM : "") + (format.ends === "CRLF" ? text.replaceAll("\n", "\r\n") : text);
-}
-
-/** `other` as it can be set beside a buffer of `format`. A mixed text holds its CRs, and a CRLF one does not. */
-export function inTermsOf(format: TextFormat, other: Decoded): Decoded {
-  const converted = (text: string) => ({ text, format: { bom: other.format.bom, ends: format.ends } });
-  if (format.ends === "CRLF" && other.format.ends === "Mixed") return converted(other.text.replaceAll("\r\n", "\n"));
-  if (format.ends === "Mixed" && other.format.ends === "CRLF") return converted(other.text.replaceAll("\n", "\r\n"));
-  return other;
-}
 
 /** Stops reading as soon as it is clear that the file cannot be shown. */
 export async function readContents(

@@ -6,19 +6,22 @@ import { useIde } from "../shell/ide.ts";
 import { Button, Empty, Notice } from "../ui/controls.tsx";
 import { confirm } from "../ui/dialog.tsx";
 import { bytes } from "../ui/format.ts";
+import { explain } from "../workspace/errors.ts";
 import { baseName, visible } from "../workspace/paths.ts";
 import type { Buffer } from "./buffer.ts";
 import type { Document } from "./document.ts";
+import { findPlace } from "./place.ts";
 
 export function DocumentView({ document }: { document: Document }) {
   const { transfers } = useIde();
-  const showing = document.showing.value;
+  const [showing, buffer] = [document.copy.showing.value, document.buffer.value];
+  if (buffer) return <TextView document={document} buffer={buffer} />;
   const download = <Button onClick={() => transfers.download(document.path)}>Download</Button>;
   switch (showing.kind) {
     case "loading":
       return <Empty title="Opening…">{showing.total > 0 && `${bytes(showing.done)} of ${bytes(showing.total)}`}</Empty>;
-    case "editing":
-      return <TextView document={document} buffer={showing.buffer} />;
+    case "text":
+      return null;
     case "image":
       return <ImageView name={visible(baseName(document.path))} source={showing.blob} size={showing.info.size} />;
     case "missing":
@@ -33,8 +36,8 @@ export function DocumentView({ document }: { document: Document }) {
     case "failed":
       return (
         <Empty icon={TriangleAlert} title="Cannot open this file">
-          <p>{showing.message}</p>
-          <Button onClick={document.sync}>Try again</Button>
+          <p>{explain(showing.error)}</p>
+          <Button onClick={document.copy.sync}>Try again</Button>
         </Empty>
       );
   }
@@ -53,25 +56,38 @@ function TextView({ document, buffer }: { document: Document; buffer: Buffer }) 
 
   const wanted = document.wanted.value;
   useEffect(() => {
-    if (wanted?.place) buffer.reveal(wanted.place);
+    if (wanted?.place) buffer.reveal(findPlace(wanted.place, buffer.doc, document.copy.base.value?.text));
     if (wanted?.focus) buffer.view.focus();
     document.wanted.value = undefined;
   }, [document, buffer, wanted]);
 
   return (
     <>
-      {document.conflict.value && <Conflict document={document} buffer={buffer} />}
+      {document.copy.conflict.value && <Conflict document={document} buffer={buffer} />}
+      <OtherCopies document={document} />
       {/\.svg$/i.test(document.path) && <SvgPreview buffer={buffer} />}
       <div ref={host} class="editor-host" />
     </>
   );
 }
 
+function OtherCopies({ document }: { document: Document }) {
+  const { editors } = useIde();
+  const copies = editors.documents.value.filter(({ path }) => path === document.path);
+  const next = copies[(copies.indexOf(document) + 1) % copies.length];
+  if (!next || next === document) return null;
+  return (
+    <Notice tone="warning" actions={<Button onClick={() => editors.select(next)}>Show the next</Button>}>
+      {`This file is open in ${copies.length} versions, so that no unsaved text is lost. Close those that you do not need.`}
+    </Notice>
+  );
+}
+
 function Conflict({ document, buffer }: { document: Document; buffer: Buffer }) {
   const { editors } = useIde();
-  const disk = document.conflict.value;
+  const disk = document.copy.conflict.value;
   const comparing = useSignal(false);
-  const other = comparing.value ? document.theirs.value?.text : undefined;
+  const other = comparing.value ? document.copy.theirs.value?.text : undefined;
   useEffect(() => {
     buffer.compare(other);
     return () => buffer.compare(undefined);
@@ -80,14 +96,14 @@ function Conflict({ document, buffer }: { document: Document; buffer: Buffer }) 
   if (disk?.kind === "missing") {
     return (
       <Notice tone="warning" actions={<Button onClick={() => editors.save(document)}>Save it again</Button>}>
-        This file was deleted on disk.
+        This file was deleted on disk. This browser keeps its text until you close it.
       </Notice>
     );
   }
   if (disk?.kind !== "text") {
     // Other text can be undone, but this ends the buffer.
     const discard = async () => {
-      if (await confirm("Discard your changes?", "They cannot be brought back.", "Discard")) document.useDisk();
+      if (await confirm("Discard your changes?", "They cannot be brought back.", "Discard")) document.copy.useDisk();
     };
     return (
       <Notice tone="warning" actions={<Button onClick={discard}>Use disk's</Button>}>
@@ -105,8 +121,8 @@ function Conflict({ document, buffer }: { document: Document; buffer: Buffer }) 
           Compare
         </Button>
       )}
-      <Button onClick={() => document.keepMine()}>{comparing.value ? "Done" : "Keep mine"}</Button>
-      <Button onClick={() => document.useDisk()}>Use disk's</Button>
+      <Button onClick={() => document.copy.keepMine()}>{comparing.value ? "Done" : "Keep mine"}</Button>
+      <Button onClick={() => document.copy.useDisk()}>Use disk's</Button>
     </>
   );
   return (

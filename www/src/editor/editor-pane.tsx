@@ -36,15 +36,18 @@ export function EditorPane() {
   const items = tabs.map((tab) => {
     const name = baseName(tab.path);
     const twin = tabs.some((other) => other.path !== tab.path && baseName(other.path) === name);
+    const versions: Tab[] = editors.documents.value.filter(({ path }) => path === tab.path);
+    const folder = twin ? visible(baseName(parentOf(tab.path))) : undefined;
+    const fileDetail = versions.length > 1 ? `version ${versions.indexOf(tab) + 1}` : folder;
     return {
       key: idOf(tab),
       name: visible(name),
       title: workspace.label(tab.path),
-      detail: tab.kind === "diff" ? "diff" : twin ? visible(baseName(parentOf(tab.path))) : undefined,
+      detail: tab.kind === "diff" ? (tab.staged ? "staged" : "diff") : fileDetail,
       icon: tab.kind === "diff" ? FileDiff : undefined,
       active: tab === active,
       unsaved: tab.kind === "file" && tab.dirty.value,
-      select: () => (tab.kind === "file" ? editors.open(tab.path) : editors.select(tab)),
+      select: () => editors.focus(tab),
       close: () => editors.close(tab),
     };
   });
@@ -57,11 +60,11 @@ export function EditorPane() {
           <button
             type="button"
             class={`button save ${document.dirty.value ? "primary" : ""}`}
-            disabled={!document.dirty.value || document.saving.value}
+            disabled={!document.dirty.value || document.copy.saving.value}
             onMouseDown={(event) => event.preventDefault()}
             onClick={() => editors.save()}
           >
-            {document.saving.value ? "Saving…" : document.dirty.value ? "Save" : "Saved"}
+            {document.copy.saving.value ? "Saving…" : document.dirty.value ? "Save" : "Saved"}
           </button>
         )}
       </div>

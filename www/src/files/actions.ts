@@ -1,10 +1,12 @@
 /** What the user does to files and folders. None of it replaces a file without asking. */
-import type { Context } from "@earendil-works/chord/context";
+import { type Context, withoutAbortSignal } from "@earendil-works/chord/context";
+import type { ExecutionEnv } from "@earendil-works/pi-durable/env";
 import type { Ide } from "../shell/ide.ts";
 import { askName, confirm } from "../ui/dialog.tsx";
 import { toast } from "../ui/toast.tsx";
 import { explainChange, unwrap } from "../workspace/errors.ts";
-import { baseName, fromVisible, join, parentOf, visible } from "../workspace/paths.ts";
+import { baseName, fromVisible, isWithin, join, parentOf, visible, withSlashes } from "../workspace/paths.ts";
+import { chooseFolder } from "./folder-picker.tsx";
 import type { Entry } from "./tree.ts";
 
 const TAKEN = "That name is taken.";
@@ -31,8 +33,7 @@ async function withNewPath(
         `${action} ${workspace.label(path)}`,
         async (context) => {
           if (await unwrap(env.exists(path, context))) return TAKEN;
-          if (name.includes("/")) await unwrap(env.createDir(parentOf(path), { recursive: true }, context));
-          const problem = await use(path, context);
+          const problem = await inNewFolders(env, folder, path, context, () => use(path, context));
           // The watcher would say so too, a little later.
           tree.changed([join(folder, name.split("/")[0] ?? name)]);
           if (!problem) tree.reveal(path);
@@ -44,6 +45,34 @@ async function withNewPath(
   }
   await askName({ title, action, submit, initial: visible(original), hint: `In ${workspace.label(folder)}` });
   closed.abort();
+}
+
+/** Makes the folders between `top` and `path` for `use`. If that fails or names a problem, they go again. */
+async function inNewFolders(
+  env: ExecutionEnv,
+  top: string,
+  path: string,
+  context: Context,
+  use: () => Promise<string | undefined>,
+): Promise<string | undefined> {
+  const between: string[] = [];
+  for (let folder = parentOf(path); folder !== top; folder = parentOf(folder)) between.push(folder);
+  const present = await Promise.all(between.map((folder) => unwrap(env.exists(folder, context))));
+  const missing = between.filter((_, index) => !present[index]);
+  let succeeded = false;
+  try {
+    if (missing.length > 0) await unwrap(env.createDir(parentOf(path), { recursive: true }, context));
+    const problem = await use();
+    succeeded = problem === undefined;
+    return problem;
+  } finally {
+    const unaborted = withoutAbortSignal(context);
+    for (const folder of succeeded ? [] : missing) {
+      // Only a recursive removal takes a folder, so check that nothing has arrived in it.
+      const entries = await env.listDir(folder, unaborted);
+      if (entries.ok && entries.value.length === 0) await env.remove(folder, { recursive: true }, unaborted);
+    }
+  }
 }
 
 export async function createFile(ide: Ide, folder: string): Promise<void> {
@@ -67,13 +96,43 @@ export function createFolder(ide: Ide, folder: string): Promise<void> {
 export function rename(ide: Ide, from: string): Promise<void> {
   const original = baseName(from);
   const question = { title: `Rename ${visible(original)}`, action: "Rename", original };
-  return withNewPath(ide, parentOf(from), question, async (to, context) => {
-    await unwrap(ide.workspace.env.renameFile(from, to, context));
-    ide.tree.collapse(from);
-    ide.tree.changed([from]);
-    ide.editors.moved(from, to);
-    return undefined;
-  });
+  return withNewPath(ide, parentOf(from), question, (to, context) => relocate(ide, from, to, context));
+}
+
+/** Asks for the folder. */
+export async function pickAndMove(ide: Ide, from: string): Promise<void> {
+  const question = { title: `Move ${visible(baseName(from))}`, action: "Move to", start: parentOf(from) };
+  const folder = await chooseFolder(ide.workspace, question);
+  if (folder !== undefined) await move(ide, from, folder);
+}
+
+export async function move(ide: Ide, from: string, typedFolder: string): Promise<void> {
+  const { workspace, tree } = ide;
+  const { env } = workspace;
+  const name = workspace.label(from);
+  const problem = await workspace
+    .act(`Move ${name}`, async (context) => {
+      const folder = withSlashes(await unwrap(env.absolutePath(typedFolder, context)), workspace.session.windows);
+      const to = join(folder, baseName(from));
+      if (to === from) return undefined;
+      if (await unwrap(env.exists(to, context))) return `${workspace.label(folder)} already has that name.`;
+      const refusal = await relocate(ide, from, to, context);
+      tree.changed([to]);
+      if (!refusal) tree.reveal(to);
+      return refusal;
+    })
+    .catch(explainChange);
+  if (problem) toast(`Cannot move ${name}. ${problem}`);
+}
+
+/** Renames on the host and in the page. Gives the reason if that cannot be done. */
+async function relocate({ workspace, tree, editors }: Ide, from: string, to: string, context: Context) {
+  if (isWithin(to, from)) return "Nothing can be put inside itself.";
+  await unwrap(workspace.env.renameFile(from, to, context));
+  tree.collapse(from);
+  tree.changed([from]);
+  editors.copies.moved(from, to);
+  return undefined;
 }
 
 export async function remove({ workspace, tree, editors }: Ide, { key: path, kind }: Entry): Promise<void> {
@@ -81,11 +140,12 @@ export async function remove({ workspace, tree, editors }: Ide, { key: path, kin
   const name = workspace.label(path);
   if (!(await confirm(`Delete ${name}?`, `${what[kind]} will be deleted for good.`, "Delete"))) return;
   try {
-    await workspace.act(`Delete ${name}`, (context) =>
-      unwrap(workspace.env.remove(path, { recursive: kind === "directory" }, context)),
+    await editors.copies.delete([path], () =>
+      workspace.act(`Delete ${name}`, (context) =>
+        unwrap(workspace.env.remove(path, { recursive: kind === "directory" }, context)),
+      ),
     );
     tree.collapse(path);
-    editors.removed(path);
   } catch (error) {
     toast(`Cannot delete ${name}. ${explainChange(error)}`);
   }

@@ -8,15 +8,20 @@ import type { Workspace } from "../workspace/workspace.ts";
 
 const BOUNDS = { maxEntries: 200_000, maxBytes: 15 << 20, exclude: ["node_modules"] };
 
+export const LISTING = "Listing files…";
+
 export class FileIndex {
   readonly paths = signal<string[]>();
-  readonly note = signal<string | undefined>("Listing files…");
+  readonly note = signal<string | undefined>(LISTING);
+  /** Whether a new list is on its way. */
+  readonly listing = signal(false);
   readonly searchable = computed(() => fuzzysort.snapshot(this.paths.value ?? []));
 
   constructor(private readonly workspace: Workspace) {}
 
   readonly refresh = coalesce(async () => {
     const { env, root } = this.workspace;
+    this.listing.value = true;
     try {
       const listing = await this.workspace.act("List all files", (context) =>
         unwrap(env.listFiles(root, BOUNDS, context)),
@@ -28,5 +33,6 @@ export class FileIndex {
     } catch (error) {
       this.note.value = `Cannot list the files. ${explain(error)}`;
     }
+    this.listing.value = false;
   });
 }

@@ -11,7 +11,9 @@ import {
   FileSymlink,
   FolderInput,
   FolderOpen,
+  FolderOutput,
   FolderPlus,
+  FolderUp,
   Pencil,
   SquareTerminal,
   Trash2,
@@ -21,23 +23,33 @@ import {
 import type { HTMLAttributes } from "preact";
 import { GitMark } from "../git/git-mark.tsx";
 import { type Ide, useIde } from "../shell/ide.ts";
+import { touch } from "../ui/appearance.ts";
 import { Button, Empty, IconButton, Notice, Spinner } from "../ui/controls.tsx";
 import { below, type MenuItem, showMenu } from "../ui/menu.tsx";
 import { RowList } from "../ui/row-list.tsx";
 import { toast } from "../ui/toast.tsx";
 import { explain } from "../workspace/errors.ts";
 import { parentOf, visible } from "../workspace/paths.ts";
-import { copyText, createFile, createFolder, leadsToFolder, remove, rename } from "./actions.ts";
+import { copyText, createFile, createFolder, leadsToFolder, move, pickAndMove, remove, rename } from "./actions.ts";
 import { FileIcon } from "./file-icon.tsx";
 import "./files.css";
 import { chooseFiles, droppedFiles } from "./picked.ts";
 import type { TreeRow } from "./tree.ts";
 
 const isFolder = (row: TreeRow) => row.kind === "directory" || row.folder !== undefined;
+const problemOf = (row: TreeRow) => (row.unreachable ? "Not UTF-8" : row.folder?.problem.value);
 const folderOf = (row: TreeRow) => (isFolder(row) ? row.key : parentOf(row.key));
 
-export async function uploadInto(ide: Ide, folder: string): Promise<void> {
-  await ide.transfers.upload(folder, await chooseFiles());
+/** The type of a row that is dragged, whose data is its path. */
+const DRAGGED_ROW = "application/x-pi-env-path";
+const UNREACHABLE =
+  "This name is not UTF-8, so the IDE cannot open, rename, move, download or delete it. Rename it in the terminal.";
+
+/** The path of the row that this page is dragging. A row from another page may be on another host. */
+let dragged: string | undefined;
+
+async function uploadInto(ide: Ide, folder: string, what: "files" | "folder"): Promise<void> {
+  await ide.transfers.upload(folder, await chooseFiles(what));
 }
 
 function menuOf(ide: Ide, row: TreeRow): MenuItem[] {
@@ -46,7 +58,9 @@ function menuOf(ide: Ide, row: TreeRow): MenuItem[] {
     ? [
         { label: "New file", icon: FilePlus, run: () => createFile(ide, path) },
         { label: "New folder", icon: FolderPlus, run: () => createFolder(ide, path) },
-        { label: "Upload here", icon: Upload, run: () => uploadInto(ide, path) },
+        { label: "Upload files", icon: Upload, run: () => uploadInto(ide, path, "files") },
+        { label: "Upload a folder", icon: FolderUp, run: () => uploadInto(ide, path, "folder") },
+        { label: "Download as zip", icon: Download, run: () => ide.transfers.downloadFolder(path) },
         { label: "Terminal here", icon: SquareTerminal, run: () => ide.terminals.add(path) },
         { label: "Work in this folder", icon: FolderInput, run: () => ide.workspace.session.openFolder(path) },
       ]
@@ -55,6 +69,7 @@ function menuOf(ide: Ide, row: TreeRow): MenuItem[] {
     ...own,
     { label: "Copy path", icon: Copy, run: () => copyText(path) },
     { label: "Rename", icon: Pencil, keys: "F2", run: () => rename(ide, path) },
+    { label: "Move", icon: FolderOutput, run: () => pickAndMove(ide, path) },
     { label: "Delete", icon: Trash2, keys: "Del", danger: true, run: () => remove(ide, row) },
   ];
 }
@@ -67,7 +82,7 @@ export function FilesView() {
 
   const acceptsDrops = (folder: string): HTMLAttributes<HTMLDivElement> => ({
     onDragOver(event) {
-      if (!event.dataTransfer?.types.includes("Files")) return;
+      if (dragged === undefined && !event.dataTransfer?.types.includes("Files")) return;
       event.preventDefault();
       event.stopPropagation();
       dropFolder.value = folder;
@@ -79,6 +94,10 @@ export function FilesView() {
       event.preventDefault();
       event.stopPropagation();
       dropFolder.value = undefined;
+      const from = dragged;
+      dragged = undefined;
+      // A folder that is dropped on its own row was only clicked with a moving hand.
+      if (from !== undefined) return void (from !== folder && move(ide, from, folder));
       if (!event.dataTransfer) return;
       droppedFiles(event.dataTransfer).then(
         (picked) => ide.transfers.upload(folder, picked),
@@ -87,6 +106,11 @@ export function FilesView() {
     },
   });
 
+  const more: MenuItem[] = [
+    { label: "Upload a folder", icon: FolderUp, run: () => uploadInto(ide, root, "folder") },
+    { label: "Download as zip", icon: Download, run: () => ide.transfers.downloadFolder(root) },
+    { label: "Collapse folders", icon: CopyMinus, run: () => tree.collapse(root) },
+  ];
   const problem = tree.root.problem.value;
   const retry = <Button onClick={() => watcher.refresh()}>Try again</Button>;
   return (
@@ -95,8 +119,12 @@ export function FilesView() {
         <span class="grow clip view-title">{workspace.name}</span>
         <IconButton icon={FilePlus} label="New file" onClick={() => createFile(ide, root)} />
         <IconButton icon={FolderPlus} label="New folder" onClick={() => createFolder(ide, root)} />
-        <IconButton icon={Upload} label="Upload files" onClick={() => uploadInto(ide, root)} />
-        <IconButton icon={CopyMinus} label="Collapse folders" onClick={() => tree.collapse(root)} />
+        <IconButton icon={Upload} label="Upload files" onClick={() => uploadInto(ide, root, "files")} />
+        <IconButton
+          icon={Ellipsis}
+          label="More actions"
+          onClick={(event) => showMenu(workspace.name, below(event.currentTarget), more)}
+        />
       </div>
       {watcher.problem.value && (
         <Notice tone="warning" actions={retry}>
@@ -125,10 +153,11 @@ function TreeRows(props: { acceptsDrops(folder: string): HTMLAttributes<HTMLDivE
   const ide = useIde();
   const { tree, git } = ide;
   const openMenu = (row: TreeRow, at: { x: number; y: number }) =>
-    void showMenu(visible(row.name), at, menuOf(ide, row));
+    row.unreachable ? toast(UNREACHABLE) : void showMenu(visible(row.name), at, menuOf(ide, row));
 
   async function activate(row: TreeRow) {
-    if (row.folder) tree.collapse(row.key);
+    if (row.unreachable) toast(UNREACHABLE);
+    else if (row.folder) tree.collapse(row.key);
     else if (row.kind === "directory" || (row.kind === "symlink" && (await leadsToFolder(ide, row.key)))) {
       tree.expand(row.key);
     } else ide.editors.open(row.key);
@@ -141,7 +170,8 @@ function TreeRows(props: { acceptsDrops(folder: string): HTMLAttributes<HTMLDivE
     } else if (key === "ArrowLeft") {
       if (row.folder) tree.collapse(row.key);
       else if (row.depth > 0) tree.cursor.value = parentOf(row.key);
-    } else if (key === "F2") void rename(ide, row.key);
+    } else if (row.unreachable) return false;
+    else if (key === "F2") void rename(ide, row.key);
     else if (key === "Delete" || key === "Backspace") void remove(ide, row);
     else if (key === "ContextMenu" || (key === "F10" && shiftKey)) openMenu(row, below(element));
     else return false;
@@ -150,13 +180,22 @@ function TreeRows(props: { acceptsDrops(folder: string): HTMLAttributes<HTMLDivE
 
   const attributes = (row: TreeRow): HTMLAttributes<HTMLDivElement> => ({
     ...props.acceptsDrops(folderOf(row)),
-    class: `row ${props.dropFolder === row.key ? "dropping" : ""}`,
+    class: `row with-actions ${props.dropFolder === row.key ? "dropping" : ""}`,
     style: { "--depth": String(row.depth) },
-    "aria-label": [visible(row.name), row.folder?.problem.value].filter(Boolean).join(" "),
+    "aria-label": [visible(row.name), problemOf(row)].filter(Boolean).join(" "),
     "aria-level": row.depth + 1,
     "aria-posinset": row.position,
     "aria-setsize": row.siblings,
     "aria-expanded": isFolder(row) ? row.folder !== undefined : undefined,
+    // On a touch screen, a long press opens the menu instead.
+    draggable: !touch.value && !row.unreachable,
+    onDragStart({ dataTransfer }) {
+      dragged = row.key;
+      dataTransfer?.setData(DRAGGED_ROW, row.key);
+    },
+    onDragEnd() {
+      dragged = undefined;
+    },
     onContextMenu(event) {
       event.preventDefault();
       tree.cursor.value = row.key;
@@ -175,7 +214,7 @@ function TreeRows(props: { acceptsDrops(folder: string): HTMLAttributes<HTMLDivE
     >
       {(row) => {
         const status = git.marks.value.get(row.key);
-        const problem = row.folder?.problem.value;
+        const problem = problemOf(row);
         return (
           <>
             <RowIcon row={row} />

@@ -1,4 +1,4 @@
-/** Chooses another folder of the host to work in. */
+/** Chooses a folder of the host, to work in or to move something to. */
 import { useSignal } from "@preact/signals";
 import { CornerLeftUp, Folder, FolderInput } from "lucide-preact";
 import { useEffect } from "preact/hooks";
@@ -10,13 +10,33 @@ import type { Workspace } from "../workspace/workspace.ts";
 
 const SHOWN = 200;
 
+interface FolderQuestion {
+  title: string;
+  /** Stands before the folder's name in the choice that takes it. */
+  action: string;
+  start: string;
+}
+
 export async function pickFolder(workspace: Workspace): Promise<void> {
-  const path = await showDialog<string>("Open folder", (close) => <FolderPicker {...{ workspace, close }} />, "picker");
+  const path = await chooseFolder(workspace, { title: "Open folder", action: "Open", start: workspace.root });
   if (path !== undefined) workspace.session.openFolder(path);
 }
 
-function FolderPicker({ workspace, close }: { workspace: Workspace; close(path?: string): void }) {
-  const query = useSignal(join(workspace.root, ""));
+/** Gives the path as the user typed it, which may start with `~` or hold `..`. */
+export function chooseFolder(workspace: Workspace, question: FolderQuestion): Promise<string | undefined> {
+  return showDialog<string>(question.title, (close) => <FolderPicker {...{ workspace, question, close }} />, "picker");
+}
+
+function FolderPicker({
+  workspace,
+  question,
+  close,
+}: {
+  workspace: Workspace;
+  question: FolderQuestion;
+  close(path?: string): void;
+}) {
+  const query = useSignal(join(question.start, ""));
   const listed = useSignal<{ typed: string; path?: string; names?: string[]; problem?: string }>();
   const typed = query.value.slice(0, query.value.lastIndexOf("/") + 1) || "~/";
   const start = query.value.slice(query.value.lastIndexOf("/") + 1).toLowerCase();
@@ -57,8 +77,10 @@ function FolderPicker({ workspace, close }: { workspace: Workspace; close(path?:
   if (now?.path && start === "") {
     const parent = parentOf(typed.slice(0, -1));
     if (parent) choices.unshift(row("..", CornerLeftUp, "Parent folder", goTo(parent)));
-    choices.unshift(row(".", FolderInput, `Open ${baseName(typed.slice(0, -1)) || typed}`, () => close(now.path)));
+    choices.unshift(
+      row(".", FolderInput, `${question.action} ${baseName(typed.slice(0, -1)) || typed}`, () => close(now.path)),
+    );
   }
   const note = now ? (now.problem ?? (choices.length === 0 ? "No folder matches." : undefined)) : "Listing…";
-  return <Picker label="Folder" {...{ query, choices, note, close }} />;
+  return <Picker label="Folder" pending={!now} {...{ query, choices, note, close }} />;
 }

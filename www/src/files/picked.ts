@@ -7,10 +7,16 @@ export interface Picked {
   file?: File;
 }
 
-export function chooseFiles(): Promise<Picked[]> {
+/** For a folder, the browser gives its files and leaves out folders that are empty. */
+export function chooseFiles(what: "files" | "folder"): Promise<Picked[]> {
   return new Promise((resolve) => {
-    const input = Object.assign(document.createElement("input"), { type: "file", multiple: true });
-    input.onchange = () => resolve([...(input.files ?? [])].map((file) => ({ path: file.name, file })));
+    const input = Object.assign(document.createElement("input"), {
+      type: "file",
+      multiple: true,
+      webkitdirectory: what === "folder",
+    });
+    input.onchange = () =>
+      resolve([...(input.files ?? [])].map((file) => ({ path: file.webkitRelativePath || file.name, file })));
     input.oncancel = () => resolve([]);
     input.click();
   });

@@ -5,17 +5,23 @@ import { choose } from "../ui/dialog.tsx";
 import { bytes, count } from "../ui/format.ts";
 import { toast } from "../ui/toast.tsx";
 import { explainChange, unwrap } from "../workspace/errors.ts";
-import { baseName, join, parentOf, visible } from "../workspace/paths.ts";
-import { readPieces } from "../workspace/reading.ts";
+import { baseName, join, visible } from "../workspace/paths.ts";
+import { readBlob } from "../workspace/reading.ts";
+import { coalesce, forEachInParallel } from "../workspace/timing.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Picked } from "./picked.ts";
 
 /** A file that goes up is held in memory. One that comes down is a Blob, which browsers may keep on disk. */
 const UPLOAD_BYTES = 256 << 20;
 const DOWNLOAD_BYTES = 2 ** 31;
-/** Enough to hide the round trips of small files. A large one goes alone. */
-const PARALLEL_FILES = 8;
-const SMALL_FILE_BYTES = 4 << 20;
+/** How many files of up to each size go up at once: enough to hide round trips, with 32 MiB in memory or one file. */
+const UPLOAD_WIDTHS = [
+  { bytes: 128 << 10, width: 256 },
+  { bytes: 4 << 20, width: 8 },
+  { bytes: UPLOAD_BYTES, width: 1 },
+];
+/** Progress is drawn this often at most, since drawing it for each of many small files takes longer than sending them. */
+const REDRAW_MS = 100;
 
 export interface Transfer {
   id: number;
@@ -23,6 +29,12 @@ export interface Transfer {
   done: Signal<number>;
   total: Signal<number>;
   cancel(): void;
+}
+
+/** How a transfer reports, in bytes. */
+interface Progress {
+  total: Signal<number>;
+  advance(bytes: number): void;
 }
 
 export class Transfers {
@@ -37,7 +49,7 @@ export class Transfers {
     if (tops.length === 0) return;
     const what = tops.length === 1 ? visible(tops[0] ?? "") : count(tops.length, "item");
 
-    await this.track("Upload", what, async ({ done, total }, context) => {
+    await this.track("Upload", what, async ({ total, advance }, context) => {
       const large = picked.find(({ file }) => file && file.size > UPLOAD_BYTES);
       if (large) throw new Error(`${visible(large.path)} is over the limit of ${bytes(UPLOAD_BYTES)}; use scp for it`);
       total.value = picked.reduce((sum, { file }) => sum + (file?.size ?? 0), 0);
@@ -53,57 +65,67 @@ export class Transfers {
       const send = async ({ path, file }: Picked) => {
         const to = join(folder, path);
         if (!file) return unwrap(env.createDir(to, { recursive: true }, context));
-        if (path.includes("/")) await unwrap(env.createDir(parentOf(to), { recursive: true }, context));
         let counted = 0;
         const onProgress = (sent: number) => {
-          done.value += sent - counted;
+          advance(sent - counted);
           counted = sent;
         };
+        // It makes the file's folders too.
         await unwrap(env.saveFile(to, new Uint8Array(await file.arrayBuffer()), { onProgress }, context));
         onProgress(file.size);
       };
-      const isSmall = ({ file }: Picked) => (file?.size ?? 0) <= SMALL_FILE_BYTES;
-      const small = picked.filter(isSmall).values();
-      await Promise.all(
-        Array.from({ length: PARALLEL_FILES }, async () => {
-          for (const item of small) await send(item);
-        }),
-      );
-      for (const item of picked) if (!isSmall(item)) await send(item);
+      const bySize = Map.groupBy(picked, ({ file }) => UPLOAD_WIDTHS.find((limit) => (file?.size ?? 0) <= limit.bytes));
+      for (const limit of UPLOAD_WIDTHS) await forEachInParallel(bySize.get(limit) ?? [], limit.width, send);
       toast(`Uploaded ${what}`, "info");
     });
   }
 
   async download(path: string): Promise<void> {
-    await this.track("Download", visible(baseName(path)), async ({ done, total }, context) => {
-      const parts: Blob[] = [];
-      await readPieces(this.workspace.env, path, context, {
-        accept({ size }) {
-          if (size > DOWNLOAD_BYTES)
-            throw new Error(`It is over the limit of ${bytes(DOWNLOAD_BYTES)}; use scp for it`);
-          total.value = size;
-          return true;
-        },
-        take(piece) {
-          parts.push(new Blob([piece]));
-          done.value += piece.length;
-          return true;
-        },
-      });
-      const href = URL.createObjectURL(new Blob(parts, { type: "application/octet-stream" }));
-      Object.assign(document.createElement("a"), { href, download: baseName(path) }).click();
-      // The browser reads it only once the user has said where it goes.
-      setTimeout(() => URL.revokeObjectURL(href), 300_000);
+    await this.track("Download", visible(baseName(path)), async (progress, context) => {
+      const expect = (size: number) => {
+        checkDownloadSize(size);
+        progress.total.value = size;
+      };
+      offer(await readBlob(this.workspace.env, path, context, progress.advance, expect), baseName(path));
     });
   }
 
-  private async track(verb: string, what: string, move: (transfer: Transfer, context: Context) => Promise<void>) {
+  /** As a zip file. It needs only the grant `read`, and no program on the host. */
+  async downloadFolder(path: string): Promise<void> {
+    const { env } = this.workspace;
+    await this.track("Download", visible(baseName(path)), async ({ total, advance }, context) => {
+      const { listFolder, zipOf } = await import("./zip.ts");
+      const { entries, leftOut } = await listFolder(env, path, context, (size) => {
+        checkDownloadSize(size);
+        total.value = size;
+      });
+      offer(await zipOf(env, path, entries, context, advance), `${baseName(path)}.zip`);
+      const names = leftOut
+        .slice(0, 5)
+        .map((each) => this.workspace.label(each))
+        .join(", ");
+      if (names)
+        toast(
+          `The zip has no symbolic links and no names that are not UTF-8. It lacks ${count(leftOut.length, "item")}: ${names}.`,
+        );
+    });
+  }
+
+  private async track(verb: string, what: string, move: (progress: Progress, context: Context) => Promise<void>) {
     const abort = new AbortController();
     const title = `${verb} ${what}`;
     const transfer = { id: ++this.serial, title, done: signal(0), total: signal(0), cancel: () => abort.abort() };
     this.running.value = [...this.running.value, transfer];
+    let doneBytes = 0;
+    const redraw = coalesce(async () => {
+      transfer.done.value = doneBytes;
+    }, REDRAW_MS);
+    const advance = (moved: number) => {
+      doneBytes += moved;
+      void redraw();
+    };
     try {
-      await this.workspace.act(title, (context) => move(transfer, context), abort.signal);
+      await this.workspace.act(title, (context) => move({ total: transfer.total, advance }, context), abort.signal);
     } catch (error) {
       if (!abort.signal.aborted) toast(`Cannot ${verb.toLowerCase()} ${what}. ${explainChange(error)}`);
       else if (verb === "Upload") toast("Cancelled. A file that was already sent whole may have been stored.", "info");
@@ -111,4 +133,16 @@ export class Transfers {
     }
     this.running.value = this.running.value.filter((other) => other !== transfer);
   }
+}
+
+function checkDownloadSize(size: number): void {
+  if (size > DOWNLOAD_BYTES) throw new Error(`It is over the limit of ${bytes(DOWNLOAD_BYTES)}; use scp for it`);
+}
+
+/** Has the browser save `blob` as a download. */
+function offer(blob: Blob, name: string): void {
+  const href = URL.createObjectURL(new Blob([blob], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  // The browser reads it only once the user has said where it goes.
+  setTimeout(() => URL.revokeObjectURL(href), 300_000);
 }

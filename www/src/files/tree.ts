@@ -20,6 +20,8 @@ export interface Entry {
   name: string;
   kind: FileKind;
   mtimeMs: number;
+  /** Its name is not UTF-8, so no path reaches it and its kind is unknown. */
+  unreachable?: boolean;
 }
 
 export interface TreeRow extends Entry {
@@ -63,9 +65,19 @@ class Folder {
     this.stale = new Set();
     const toEntry = ({ name, kind, mtimeMs }: FileInfo) => ({ key: join(path, name), name, kind, mtimeMs });
     try {
-      const entries = await workspace.act(`List ${workspace.label(path)}`, async (context) => {
-        if (stale === "all" || stale.size > MOST_PATCHES || !this.large) {
-          return (await unwrap(env.listDir(path, context))).map(toEntry);
+      const entries = await workspace.act<Entry[]>(`List ${workspace.label(path)}`, async (context) => {
+        if (stale === "all" || stale.size > MOST_PATCHES || !this.large || [...stale].join().includes("\ufffd")) {
+          const unreachable: Entry[] = [];
+          // Several such names can look alike, and no real path has a NUL.
+          const onInvalidName = (name: string) =>
+            unreachable.push({
+              key: `${join(path, name)}\0${unreachable.length}`,
+              name,
+              kind: "file",
+              mtimeMs: 0,
+              unreachable: true,
+            });
+          return [...(await unwrap(env.listDir(path, context, onInvalidName))).map(toEntry), ...unreachable];
         }
         const found = await Promise.all(
           [...stale].map(async (name) => {
@@ -116,9 +128,19 @@ export class Tree implements Follower {
     const rows: TreeRow[] = [];
     const add = (parent: Folder, depth: number) => {
       const entries = parent.entries.value ?? [];
-      for (const [index, { key, name, kind, mtimeMs }] of entries.entries()) {
+      for (const [index, { key, name, kind, mtimeMs, unreachable }] of entries.entries()) {
         const folder = kind === "file" ? undefined : shown.get(key);
-        rows.push({ key, name, kind, mtimeMs, depth, position: index + 1, siblings: entries.length, folder });
+        rows.push({
+          key,
+          name,
+          kind,
+          mtimeMs,
+          unreachable,
+          depth,
+          position: index + 1,
+          siblings: entries.length,
+          folder,
+        });
         if (folder) add(folder, depth + 1);
       }
     };

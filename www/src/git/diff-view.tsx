@@ -1,33 +1,62 @@
 /** One file's diff. Only the patch crosses the link, however large the file is. */
 import { useSignal } from "@preact/signals";
-import { Check, TriangleAlert } from "lucide-preact";
-import { useEffect } from "preact/hooks";
+import { Check, FolderGit2, TriangleAlert } from "lucide-preact";
+import { useEffect, useMemo, useRef } from "preact/hooks";
 import { useIde } from "../shell/ide.ts";
 import { Button, Empty } from "../ui/controls.tsx";
-import { Patch, type PatchLine, parsePatch } from "../ui/patch.tsx";
-import { explain } from "../workspace/errors.ts";
-import type { Diff } from "./diff.ts";
+import { Patch, type PatchLine } from "../ui/patch.tsx";
+import { coalesce } from "../workspace/timing.ts";
+import { type Diff, type DiffResult, readDiff } from "./diff.ts";
+import type { Change } from "./status.ts";
 
-export function DiffView({ diff: { path } }: { diff: Diff }) {
-  const { git, editors, workspace } = useIde();
-  const result = useSignal<{ lines: PatchLine[] } | { problem: string }>();
-  const status = git.status.value;
+export function DiffView({ diff: { path, staged } }: { diff: Diff }) {
+  const { git, panes, editors, workspace } = useIde();
+  const shown = panes.shows("editor");
+  useEffect(() => (shown ? git.watch.hold() : undefined), [git, shown]);
+  if (git.status.value.kind === "loading") return <Empty title="Comparing…" />;
 
-  useEffect(() => {
-    if (status.kind === "loading") return;
-    const abort = new AbortController();
-    git.diff(path, abort.signal).then(
-      ({ stdout, stderr, exitCode }) => {
-        const lines = parsePatch(stdout);
-        if (exitCode === undefined) lines.unshift({ kind: "note", text: "This diff is too long to show whole." });
-        result.value = exitCode && !stdout && stderr ? { problem: stderr } : { lines };
-      },
-      (error) => {
-        if (!abort.signal.aborted) result.value = { problem: explain(error) };
-      },
+  // Once the file has been staged or unstaged whole, the tab shows that side instead of nothing.
+  const ofFile = git.changes.value.filter((change) => change.path === path);
+  const change = ofFile.find(({ group }) => (group === "staged") === staged) ?? ofFile[0];
+  if (!change) return <Empty icon={Check} title="No line differs from the last commit" />;
+  if (change.group === "conflicts") {
+    return (
+      <Empty icon={TriangleAlert} title="This file is in conflict">
+        <Button onClick={() => editors.open(path)}>Edit</Button>
+      </Empty>
     );
-    return () => abort.abort();
-  }, [git, path, status, result]);
+  }
+  if (change.status === "U" && change.isRepository) {
+    return (
+      <Empty icon={FolderGit2} title="This folder is a repository of its own">
+        <Button onClick={() => workspace.session.openFolder(path)}>Work in this folder</Button>
+      </Empty>
+    );
+  }
+  if (path.includes("\ufffd"))
+    return <Empty icon={TriangleAlert} title="This name is not UTF-8. Use the terminal for its diff" />;
+  return <ChangeView key={change.group} change={change} />;
+}
+
+function ChangeView({ change }: { change: Change }) {
+  const { git, gitOperations, editors, workspace } = useIde();
+  const result = useSignal<DiffResult>();
+  const name = workspace.label(change.path);
+  const revision = git.revision.value;
+
+  // One request at a time, and none is aborted for a newer one: during a build, no diff would ever arrive.
+  const latest = useRef(change);
+  latest.current = change;
+  const abort = useMemo(() => new AbortController(), []);
+  const load = useMemo(
+    () =>
+      coalesce(async () => {
+        result.value = await readDiff(workspace, latest.current, abort.signal);
+      }),
+    [workspace, abort, result],
+  );
+  useEffect(() => void load(), [load, revision]);
+  useEffect(() => () => abort.abort(), [abort]);
 
   if (!result.value) return <Empty title="Comparing…" />;
   if ("problem" in result.value) {
@@ -43,13 +72,20 @@ export function DiffView({ diff: { path } }: { diff: Diff }) {
   return (
     <>
       <div class="bar diff-bar">
-        <span class="clip muted">{workspace.label(path)}</span>
+        <span class="clip muted">{name}</span>
         <span class="git-A">+{total("added")}</span>
         <span class="git-D grow">−{total("removed")}</span>
-        {git.marks.value.get(path) !== "D" && <Button onClick={() => editors.open(path, { line })}>Edit</Button>}
+        {change.status !== "D" && !change.isRepository && (
+          <Button onClick={() => editors.open(change.path, { line })}>Edit</Button>
+        )}
+        {change.group === "staged" ? (
+          <Button onClick={() => gitOperations.unstage([change])}>Unstage</Button>
+        ) : (
+          <Button onClick={() => gitOperations.stage([change])}>Stage</Button>
+        )}
       </div>
       {lines.length === 0 ? (
-        <Empty icon={Check} title="No line differs from the last commit" />
+        <Empty icon={Check} title="Git shows no line that differs" />
       ) : (
         // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it.
         <section class="scroll" tabIndex={0} aria-label="Diff">

@@ -1,136 +1,110 @@
-/** What git says has changed below the workspace. It only reads, and takes no lock from the user's own commands. */
-import type { Context } from "@earendil-works/chord/context";
-import { computed, effect, signal } from "@preact/signals";
+/** What git says has changed below the workspace, kept current. `operations.ts` changes the repository. */
+import { BACKGROUND_CONTEXT, type Context } from "@earendil-works/chord/context";
+import { batch, computed, effect, signal } from "@preact/signals";
 import { codeOf, explain } from "../workspace/errors.ts";
 import { isWithin, join, parentOf } from "../workspace/paths.ts";
 import { coalesce } from "../workspace/timing.ts";
 import type { Follower } from "../workspace/watcher.ts";
-import type { Output, Workspace } from "../workspace/workspace.ts";
+import type { Workspace } from "../workspace/workspace.ts";
+import { type Change, GIT, parseStatus, type Report, STATUS_COMMAND } from "./status.ts";
+import { WorkTreeWatch } from "./work-tree-watch.ts";
 
-/** With `core.fsmonitor`, merely opening a folder would run a program that its repository names. */
-export const GIT = ["git", "--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false"];
-
-export const STATUS_NAMES = { M: "modified", A: "added", D: "deleted", R: "renamed", U: "untracked", C: "in conflict" };
-
-export interface Change {
-  /** Its path. */
-  key: string;
-  status: keyof typeof STATUS_NAMES;
-  /** Where a renamed file was. */
-  from?: string;
-}
+/** The pause after a status, which keeps a build's stream of changes from running git all the time. */
+const REST_MS = 250;
 
 type Status =
   | { kind: "loading" }
   | { kind: "none"; reason: string }
-  | { kind: "ready"; branch: string; unborn: boolean; changes: Change[]; truncated: boolean };
+  | ({ kind: "ready"; top: string; truncated: boolean } & Report);
 
 export class Git implements Follower {
   readonly status = signal<Status>({ kind: "loading" });
+  /** Rises when a diff may have changed, which it can while the status stays the same. */
+  readonly revision = signal(0);
   readonly changes = computed(() => (this.status.value.kind === "ready" ? this.status.value.changes : []));
+  readonly changedFiles = computed(() => new Set(this.changes.value.map(({ path }) => path)).size);
   /** The status of each changed file, and "M" for each folder above one. */
   readonly marks = computed(() => {
     const marks = new Map<string, Change["status"]>();
-    for (const { key, status } of this.changes.value) {
-      marks.set(key, status);
-      for (let folder = parentOf(key); !marks.has(folder); folder = parentOf(folder)) marks.set(folder, "M");
+    for (const { path, status } of this.changes.value) {
+      if (status !== "M" || !marks.has(path)) marks.set(path, status);
+      for (let folder = parentOf(path); !marks.has(folder); folder = parentOf(folder)) marks.set(folder, "M");
     }
     return marks;
   });
-  private readonly repository = signal<{ top: string; gitDir: string }>();
+  /** A view of the changes holds it while it shows. */
+  readonly watch: WorkTreeWatch;
+  private readonly gitDir = signal<string>();
+  private expectsChange = false;
 
   constructor(private readonly workspace: Workspace) {
+    this.watch = new WorkTreeWatch(workspace, {
+      isRepository: computed(() => this.gitDir.value !== undefined),
+      onChange: () => void this.refresh(),
+      poll: this.update,
+    });
     effect(() => {
       if (workspace.activity.value >= 0) void this.refresh();
     });
   }
 
-  readonly refresh = coalesce(async () => {
-    try {
-      this.status.value = await this.workspace.act("git status", (context) => this.readStatus(context));
-    } catch (error) {
-      const reason = codeOf(error) === "spawn_error" ? "git is not installed on this host." : explain(error);
-      this.status.value = { kind: "none", reason };
-    }
-  }, 500);
-
-  /** How the file differs from the last commit. */
-  async diff(path: string, abort: AbortSignal): Promise<Output> {
-    const { workspace } = this;
-    const status = this.status.peek();
-    const change = this.changes.peek().find(({ key }) => key === path);
-    if (!change) return { stdout: "", stderr: "", exitCode: 0 };
-    const whole = change.status === "U" || (status.kind === "ready" && status.unborn);
-    const what = whole
-      ? ["--no-index", "--", "/dev/null", path]
-      : ["HEAD", "--", path, ...(change.from ? [change.from] : [])];
-    const argv = [
-      ...GIT,
-      "-c",
-      "diff.suppressBlankEmpty=false",
-      "diff",
-      "--no-color",
-      "--no-ext-diff",
-      "--no-textconv",
-      "-M",
-    ];
-    return workspace.act(
-      `git diff ${workspace.label(path)}`,
-      (context) => workspace.run([...argv, ...what], context),
-      abort,
-    );
+  /** Asks git again, because something may have changed. */
+  refresh(): Promise<void> {
+    this.expectsChange = true;
+    return this.update();
   }
 
   paths(): string[] {
-    const gitDir = this.repository.value?.gitDir;
+    const gitDir = this.gitDir.value;
     return gitDir ? ["HEAD", "index", "logs/HEAD"].map((name) => join(gitDir, name)) : [];
   }
 
   changed(): void {
-    if (this.repository.peek()) void this.refresh();
+    if (this.gitDir.peek()) void this.refresh();
   }
 
   covered(paths: string[]): void {
     if (paths.length > 0) this.changed();
   }
 
+  private readonly update = coalesce(async () => {
+    const { expectsChange, workspace } = this;
+    this.expectsChange = false;
+    // Polls are left out of the Calls view, which they would fill.
+    const reading = expectsChange
+      ? workspace.act("git status", (context) => this.readStatus(context))
+      : this.readStatus(BACKGROUND_CONTEXT);
+    const status = await reading.catch((error: unknown): Status => {
+      return {
+        kind: "none",
+        reason: codeOf(error) === "spawn_error" ? "git is not installed on this host." : explain(error),
+      };
+    });
+    const differs = JSON.stringify(status) !== JSON.stringify(this.status.peek());
+    batch(() => {
+      if (differs) this.status.value = status;
+      if (differs || expectsChange) this.revision.value++;
+    });
+  }, REST_MS);
+
   private async readStatus(context: Context): Promise<Status> {
     const { workspace } = this;
     const [where, status] = await Promise.all([
       workspace.run([...GIT, "rev-parse", "--show-cdup", "--absolute-git-dir"], context),
-      workspace.run([...GIT, "status", "--porcelain", "-z", "--branch", "--untracked-files=all", "--", "."], context),
+      workspace.run(STATUS_COMMAND, context),
     ]);
     const failed = [where, status].find(({ exitCode }) => exitCode);
     if (failed) {
-      this.repository.value = undefined;
+      this.gitDir.value = undefined;
       const outside = /not a git repository/i.test(failed.stderr);
       return { kind: "none", reason: outside ? "This folder is not in a git repository." : failed.stderr.trim() };
     }
     // The first line is only "../" repeated, so the second is whole even with a newline in it.
     const [, up = "", gitDir = ""] = /^(.*?)\n(.*)\n$/s.exec(where.stdout) ?? [];
     const top = (up.match(/\.\./g) ?? []).reduce<string>(parentOf, workspace.root);
-    if (this.repository.peek()?.gitDir !== gitDir) this.repository.value = { top, gitDir };
-
-    const [header = "", ...records] = status.stdout.split("\0").slice(0, -1);
-    const changes: Change[] = [];
-    for (let at = 0; at < records.length; at++) {
-      const record = records[at] ?? "";
-      const code = record.slice(0, 2);
-      const from = /[RC]/.test(code) ? join(top, records[++at] ?? "") : undefined;
-      const key = join(top, record.slice(3).replace(/\/$/, ""));
-      if (isWithin(key, workspace.root)) changes.push({ key, status: statusOf(code), from });
-    }
-    const [, unborn, branch = ""] = /^## (No commits yet on )?(.*?)(?:\.\.\.|$)/.exec(header) ?? [];
-    // A file that left the index but not the disk is listed twice.
-    const distinct = [...new Map(changes.map((change) => [change.key, change])).values()];
-    return { kind: "ready", branch, unborn: !!unborn, changes: distinct, truncated: status.exitCode === undefined };
+    this.gitDir.value = gitDir;
+    const report = parseStatus(status.stdout, top);
+    const changes = report.changes.filter(({ path }) => isWithin(path, workspace.root));
+    return { kind: "ready", ...report, changes, top, truncated: status.exitCode === undefined };
   }
-}
-
-function statusOf(code: string): Change["status"] {
-  if (code === "??") return "U";
-  if (/U|AA|DD/.test(code)) return "C";
-  if (code.includes("D")) return "D";
-  if (code.includes("R")) return "R";
-  return /[AC]/.test(code) ? "A" : "M";
 }

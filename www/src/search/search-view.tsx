@@ -1,22 +1,18 @@
-/** The query, and its matches by file. */
+/** The form of the search in files, above its matches. */
 import { useSignal } from "@preact/signals";
-import { CaseSensitive, Regex, Search as SearchIcon, WholeWord } from "lucide-preact";
+import { CaseSensitive, ListFilter, Regex, Replace, Search as SearchIcon, WholeWord } from "lucide-preact";
 import { useMemo } from "preact/hooks";
-import { FileLabel } from "../files/file-icon.tsx";
 import { useIde } from "../shell/ide.ts";
-import { Empty, IconButton, Marked, Notice, VERBATIM } from "../ui/controls.tsx";
+import { Empty, IconButton, VERBATIM } from "../ui/controls.tsx";
 import { count } from "../ui/format.ts";
-import { RowList } from "../ui/row-list.tsx";
-import { join } from "../workspace/paths.ts";
 import { debounce } from "../workspace/timing.ts";
+import { MatchesView } from "./matches-view.tsx";
+import type { Query, Results } from "./query.ts";
+import { replaceAll } from "./replace.ts";
 import "./search.css";
-import type { Match, Query, Results } from "./search.ts";
 
 /** Fewer letters match too much to search for before Enter. */
 const LIVE_FROM_CHARS = 3;
-/** What a row shows of a line, before its match and in all. */
-const LEAD_CHARS = 16;
-const ROW_CHARS = 200;
 
 const OPTIONS = [
   ["matchCase", "Match case", CaseSensitive],
@@ -25,53 +21,92 @@ const OPTIONS = [
 ] as const;
 
 export function SearchView() {
-  const { search } = useIde();
+  const ide = useIde();
+  const { search } = ide;
   const [query, results] = [search.query.value, search.results.value];
+  const filtering = useSignal(false);
+  const replacing = query.replacement !== undefined;
   const runSoon = useMemo(
     () =>
       debounce(() => {
-        const now = search.query.value;
-        const worthIt = now.text === "" || now.text.length >= LIVE_FROM_CHARS;
-        if (worthIt && search.results.value?.query !== now) void search.run();
+        const [now, shown] = [search.query.value, search.results.value?.query];
+        const worthIt = now.text === "" || now.text.length >= LIVE_FROM_CHARS || now.text === shown?.text;
+        if (worthIt && shown !== now) void search.run();
       }, 300),
     [search],
   );
 
+  function change(fields: Partial<Query>) {
+    search.query.value = { ...search.query.value, ...fields };
+    void search.run();
+  }
+  function toggleFilters() {
+    filtering.value = !filtering.value;
+    // A filter that is out of sight would make matches go missing for no visible reason.
+    if (query.include || query.exclude) change({ include: "", exclude: "" });
+  }
+  const field = (name: "text" | "replacement" | "include" | "exclude", label: string, placeholder: string) => (
+    <input
+      {...VERBATIM}
+      type="text"
+      aria-label={label}
+      placeholder={placeholder}
+      enterkeyhint="search"
+      value={query[name]}
+      onKeyDown={(event) => event.key === "Enter" && !event.isComposing && search.run()}
+      onInput={(event) => {
+        search.query.value = { ...search.query.value, [name]: event.currentTarget.value };
+        runSoon();
+      }}
+    />
+  );
+
+  // The preview must be that of the query which the form shows.
+  const replaceable = results?.query === query && results.state !== "running" && results.matches.length > 0 && results;
   return (
     <div class="column">
-      <form
-        class="search-form"
-        onSubmit={(event) => {
-          event.preventDefault();
-          void search.run();
-        }}
-      >
-        <input
-          {...VERBATIM}
-          type="text"
-          aria-label="Search in files"
-          placeholder="Search"
-          enterkeyhint="search"
-          value={query.text}
-          onInput={(event) => {
-            search.query.value = { ...query, text: event.currentTarget.value };
-            runSoon();
-          }}
-        />
-        {OPTIONS.map(([option, label, icon]) => (
+      <search class="search-form">
+        <div>
+          {field("text", "Search in files", "Search")}
+          {OPTIONS.map(([option, label, icon]) => (
+            <IconButton
+              key={option}
+              {...{ label, icon }}
+              pressed={query[option]}
+              onClick={() => change({ [option]: !query[option] })}
+            />
+          ))}
+        </div>
+        {replacing && (
+          <div>
+            {field("replacement", "Replace with", query.regex ? "Replace; $1 is a group" : "Replace with")}
+            <button
+              type="button"
+              class="button"
+              disabled={!replaceable}
+              onClick={() => replaceable && replaceAll(ide, replaceable)}
+            >
+              Replace all
+            </button>
+          </div>
+        )}
+        {filtering.value && <div>{field("include", "Files to include", "Only in, such as src, *.ts")}</div>}
+        {filtering.value && <div>{field("exclude", "Files to exclude", "Not in, such as *.test.ts")}</div>}
+        <div>
+          <p class="search-summary grow muted small" role="status">
+            {results && !results.problem && summaryOf(results)}
+          </p>
           <IconButton
-            key={option}
-            {...{ label, icon }}
-            pressed={query[option]}
-            onClick={() => {
-              search.query.value = { ...query, [option]: !query[option] };
-              void search.run();
-            }}
+            icon={Replace}
+            label="Replace in files"
+            pressed={replacing}
+            onClick={() => change({ replacement: replacing ? undefined : "" })}
           />
-        ))}
-      </form>
+          <IconButton icon={ListFilter} label="Filter by path" pressed={filtering.value} onClick={toggleFilters} />
+        </div>
+      </search>
       {results ? (
-        <Matches results={results} />
+        <MatchesView results={results} />
       ) : (
         <Empty icon={SearchIcon} title="Search in files">
           <p>It runs on the host, so only the matches cross the link.</p>
@@ -81,84 +116,8 @@ export function SearchView() {
   );
 }
 
-interface Row extends Match {
-  key: string;
-  /** For the row of a file, how many matches it has. */
-  total?: number;
-}
-
-function Matches({ results }: { results: Results }) {
-  const { editors, workspace } = useIde();
-  const { matches, query, state, tool, problem } = results;
-  const cursor = useSignal<string>();
-  const files = useMemo(
-    () => [...Map.groupBy(matches, ({ path }) => path)].sort(([a], [b]) => a.localeCompare(b)),
-    [matches],
-  );
-  const rows = useMemo(
-    () =>
-      files.flatMap(([path, lines]): Row[] => [
-        { ...(lines[0] as Match), key: path, total: lines.length },
-        ...lines.map((match) => ({ ...match, key: `${path}\0${match.line}` })),
-      ]),
-    [files],
-  );
-  if (problem) return <Notice tone="error">{problem}</Notice>;
-
-  const found = `${count(matches.length, "line")} in ${count(files.length, "file")}`;
-  const summary = { running: "Searching…", done: `${found}, by ${tool}`, truncated: `The first ${found}, by ${tool}` };
-  return (
-    <>
-      <p class="search-summary muted small" role="status">
-        {summary[state]}
-      </p>
-      {rows.length > 0 && (
-        <RowList
-          label="Matches"
-          role="listbox"
-          {...{ rows, cursor }}
-          onActivate={({ path, line, text }) =>
-            editors.open(join(workspace.root, path), { line, range: locate(query, text) })
-          }
-        >
-          {(row) =>
-            row.total === undefined ? (
-              <MatchLine match={row} query={query} />
-            ) : (
-              <>
-                <FileLabel path={row.path} />
-                <span class="muted small">{row.total}</span>
-              </>
-            )
-          }
-        </RowList>
-      )}
-    </>
-  );
-}
-
-function MatchLine({ match: { line, text }, query }: { match: Match; query: Query }) {
-  const range = locate(query, text);
-  const indent = Math.min(text.length - text.trimStart().length, range?.[0] ?? text.length);
-  const start = Math.max(indent, (range?.[0] ?? 0) - LEAD_CHARS);
-  return (
-    <>
-      <span class="match-line muted small">{line}</span>
-      <span class="clip match-text">
-        {start > indent && "…"}
-        <Marked
-          text={text.slice(start, start + ROW_CHARS)}
-          ranges={range ? [[range[0] - start, range[1] - start]] : []}
-        />
-      </span>
-    </>
-  );
-}
-
-/** Where a plain query is in the line. A pattern is left alone: here it would be another dialect, with no time limit. */
-function locate({ text, matchCase, wholeWord, regex }: Query, line: string): [number, number] | undefined {
-  if (regex) return undefined;
-  const literal = text.replace(/[^\w\s]/g, "\\$&");
-  const found = new RegExp(wholeWord ? `(?<!\\w)${literal}(?!\\w)` : literal, matchCase ? "" : "i").exec(line);
-  return found ? [found.index, found.index + found[0].length] : undefined;
+function summaryOf({ matches, state, program }: Results): string {
+  if (state === "running") return "Searching…";
+  const found = `${count(matches.length, "line")} in ${count(new Set(matches.map(({ path }) => path)).size, "file")}`;
+  return `${state === "truncated" ? "The first " : ""}${found}${program ? `, by ${program}` : ""}`;
 }

@@ -10,6 +10,7 @@ import { Tree } from "../files/tree.ts";
 import { Git } from "../git/git.ts";
 import { Ports } from "../preview/ports.ts";
 import { Previews } from "../preview/previews.ts";
+import { Operations } from "../git/operations.ts";
 import { Search } from "../search/search.ts";
 import { Terminals } from "../terminal/terminals.ts";
 import { Watcher } from "../workspace/watcher.ts";
@@ -35,8 +36,7 @@ export async function createIde(session: Session) {
     if (path) untracked(() => tree.reveal(path));
   });
   addEventListener("beforeunload", (event) => {
-    const atRisk = editors.documents.value.some((document) => document.atRisk && document.dirty.value);
-    if (atRisk || transfers.running.value.length > 0) event.preventDefault();
+    if (editors.copies.atRisk || transfers.running.value.length > 0) event.preventDefault();
   });
   // A file dropped beside the tree would replace the page.
   for (const name of ["dragover", "drop"] as const) {
@@ -45,6 +45,7 @@ export async function createIde(session: Session) {
 
   return {
     ...{ workspace, panes, tree, git, editors, terminals, transfers, watcher },
+    gitOperations: new Operations(workspace, git, editors),
     search: new Search(workspace),
     ports: new Ports(workspace),
     previews: new Previews(workspace, panes),

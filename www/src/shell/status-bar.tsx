@@ -52,7 +52,7 @@ function RoundTrip() {
 function FileStatus() {
   const { editors, panes } = useIde();
   const document = editors.document.value;
-  const [buffer, format] = [document?.buffer.value, document?.base.value?.format];
+  const [buffer, format] = [document?.buffer.value, document?.copy.base.value?.format];
   if (!buffer || !format || !panes.shows("editor")) return null;
   const { doc, selection } = buffer.state.value;
   const line = doc.lineAt(selection.main.head);

@@ -100,7 +100,7 @@ const SIDE_VIEWS = [
 function Sidebar() {
   const { panes, git } = useIde();
   const { side } = panes.layout.value;
-  const changes = git.changes.value.length;
+  const changes = git.changedFiles.value;
   function show(view: typeof side) {
     panes.show(view);
     if (view === "search") focusPane("side");

@@ -1,24 +1,28 @@
 /** The unsaved text of one workspace, in IndexedDB. */
 import { compile } from "@earendil-works/pi-schema";
 import { createStore, promisifyRequest } from "idb-keyval";
+import type { DraftChange, DraftKey, DraftStore, StoredDraft } from "../editor/copies/ports.ts";
 import { Draft, PREFIX } from "./formats.ts";
 
 const transact = createStore(`${PREFIX}drafts`, "drafts");
 
-export class Drafts {
-  private readonly otherTabs: BroadcastChannel;
+/** The id of a draft from the first release, which kept one for each file under a key without an id. */
+const NO_ID = "";
 
-  /** `onTaken` is told when another tab replaces or removes a draft. */
+export class Drafts implements DraftStore {
+  private readonly otherTabs: BroadcastChannel;
+  private askedToPersist = false;
+
+  /** `onChange` is told what other tabs do to the store. */
   constructor(
     private readonly workspace: string,
-    onTaken: (path: string, removed: boolean) => void,
+    onChange: (change: DraftChange) => void,
   ) {
-    this.otherTabs = new BroadcastChannel(`${PREFIX}drafts/${workspace}`);
-    this.otherTabs.onmessage = ({ data }: MessageEvent<[string, boolean]>) => onTaken(...data);
+    this.otherTabs = new BroadcastChannel(`${PREFIX}draft-changes/${workspace}`);
+    this.otherTabs.onmessage = ({ data }: MessageEvent<DraftChange>) => onChange(data);
   }
 
-  /** By path. */
-  all(): Promise<Map<string, Draft>> {
+  all(): Promise<StoredDraft[]> {
     return transact("readonly", async (store) => {
       // Arrays sort after every string.
       const range = IDBKeyRange.bound([this.workspace], [this.workspace, []]);
@@ -27,23 +31,44 @@ export class Drafts {
         promisifyRequest<unknown[]>(store.getAll(range)),
       ]);
       const { check } = compile(Draft);
-      const drafts = new Map<string, Draft>();
-      for (const [index, value] of values.entries()) {
-        if (check(value)) drafts.set(String((keys[index] as string[])[1]), value);
-      }
-      return drafts;
+      return values.flatMap((value, index) => {
+        const [, path = "", id = NO_ID] = keys[index] as string[];
+        return check(value) ? [{ ...value, path, id }] : [];
+      });
     });
   }
 
-  /** `undefined` removes the draft. */
-  async put(path: string, draft: Draft | undefined): Promise<void> {
+  async apply({ removed, added }: DraftChange): Promise<void> {
+    if (added) this.askToPersist();
     await transact("readwrite", (store) => {
-      if (draft) store.put(draft, [this.workspace, path]);
-      else store.delete([this.workspace, path]);
+      if (added) {
+        const { path, id, ...draft } = added;
+        store.put(draft, this.keyOf({ path, id }));
+      }
+      for (const key of removed) store.delete(this.keyOf(key));
       // Left alone, the commit would wait for another turn of a page that may be closing.
       store.transaction.commit();
       return promisifyRequest(store.transaction);
     });
-    this.otherTabs.postMessage([path, draft === undefined]);
+    if (removed.length > 0) this.otherTabs.postMessage({ removed, added });
+    for (const { path, id } of removed) if (id === NO_ID) this.tellFirstRelease(path);
+  }
+
+  private keyOf({ path, id }: DraftKey): string[] {
+    return id === NO_ID ? [this.workspace, path] : [this.workspace, path, id];
+  }
+
+  /** A tab that still runs the first release stores its text again when it hears that its draft is gone. */
+  private tellFirstRelease(path: string): void {
+    const channel = new BroadcastChannel(`${PREFIX}drafts/${this.workspace}`);
+    channel.postMessage([path, true]);
+    channel.close();
+  }
+
+  /** A browser that is short of space may otherwise evict drafts. Firefox asks the user, so wait until there is one. */
+  private askToPersist(): void {
+    // A page on plain HTTP has no `navigator.storage`.
+    if (!this.askedToPersist) navigator.storage?.persist().catch(() => {});
+    this.askedToPersist = true;
   }
 }

@@ -44,12 +44,23 @@ export const OpenFolders = arr(str());
 export const TerminalNames = arr(str());
 
 export const OpenTabs = obj(
-  { tabs: arr(obj({ kind: oneOf(["file", "diff"]), path: str(), cursor: int({ minimum: 0 }) }, open)), active: int() },
+  {
+    tabs: arr(
+      obj({ kind: oneOf(["file", "diff"]), path: str(), cursor: int({ minimum: 0 }), staged: opt(bool()) }, open),
+    ),
+    active: int(),
+  },
   open,
 );
 
-/** Unsaved text as it would be written, and the version of the file that it was typed over. */
-export const Draft = obj({ content: str(), base: nullable(obj({ size: num(), mtimeMs: num() }, open)) }, open);
+/**
+ * Unsaved text as it would be written, and the version of the file that it was typed over, with a hash of that
+ * version's content. Its key is `[workspace, path, id]`. The first release wrote no `id` and no `baseFingerprint`.
+ */
+export const Draft = obj(
+  { content: str(), base: nullable(obj({ size: num(), mtimeMs: num() }, open)), baseFingerprint: opt(str()) },
+  open,
+);
 export type Draft = Static<typeof Draft>;
 
 export const AgentSettings = obj(

@@ -18,20 +18,31 @@ interface PickerProps {
   choices: Choice[];
   /** Shown under the list. */
   note?: string;
+  /** Whether better choices may be on their way. Enter then waits for them. */
+  pending?: boolean;
   close(): void;
 }
 
-export function Picker({ label, placeholder, query, choices, note, close }: PickerProps) {
+export function Picker({ label, placeholder, query, choices, note, pending, close }: PickerProps) {
   const moved = useSignal({ query: "", index: 0 });
   const index = moved.value.query === query.value ? Math.min(moved.value.index, choices.length - 1) : 0;
   useEffect(() => {
     document.getElementById(`choice-${index}`)?.scrollIntoView({ block: "nearest" });
   }, [index]);
 
+  /** The query for which Enter was pressed too early. */
+  const entered = useSignal<string>();
+  useEffect(() => {
+    if (pending || entered.value !== query.value) return;
+    entered.value = undefined;
+    choices[0]?.pick();
+  });
+
   function onKeyDown(event: KeyboardEvent) {
     if (event.isComposing) return;
     const step = { ArrowDown: 1, ArrowUp: choices.length - 1 }[event.key];
     if (step !== undefined) moved.value = { query: query.value, index: (index + step) % choices.length || 0 };
+    else if (event.key === "Enter" && pending) entered.value = query.value;
     else if (event.key === "Enter") choices[Math.max(index, 0)]?.pick();
     else return;
     event.preventDefault();

@@ -12,6 +12,16 @@ export function parentOf(path: string): string {
   return path.slice(0, end === path.indexOf("/") && /^(\w:)?\//.test(path) ? end + 1 : Math.max(end, 0));
 }
 
+/** `path` as an absolute path without `.` and `..`. If it is relative, it starts from `folder`. */
+export function resolve(folder: string, path: string): string {
+  const [top] = /^(\w:)?\//.exec(path) ?? [];
+  const parts = path
+    .slice(top?.length)
+    .split("/")
+    .filter((part) => part !== "" && part !== ".");
+  return parts.reduce((above, part) => (part === ".." ? parentOf(above) : join(above, part)), top ?? folder);
+}
+
 /** Whether `path` is `folder` or below it. */
 export const isWithin = (path: string, folder: string) => path === folder || path.startsWith(join(folder, ""));
 

@@ -36,3 +36,26 @@ export async function readPieces(env: ExecutionEnv, path: string, context: Conte
     void reader.close(withoutAbortSignal(context));
   }
 }
+
+/** A whole file, which the browser may keep on disk. `onSize` is told first, and refuses the file by throwing. */
+export async function readBlob(
+  env: ExecutionEnv,
+  path: string,
+  context: Context,
+  onPiece: (bytes: number) => void,
+  onSize?: (bytes: number) => void,
+): Promise<Blob> {
+  const parts: Blob[] = [];
+  await readPieces(env, path, context, {
+    accept({ size }) {
+      onSize?.(size);
+      return true;
+    },
+    take(piece) {
+      parts.push(new Blob([piece]));
+      onPiece(piece.length);
+      return true;
+    },
+  });
+  return new Blob(parts);
+}

@@ -26,3 +26,19 @@ export function debounce(job: () => void, delayMs: number): () => void {
     timer = window.setTimeout(job, delayMs);
   };
 }
+
+/** Calls `job` for every item, `width` at a time. After a failure it starts no more, and rejects with that failure. */
+export async function forEachInParallel<T>(
+  items: Iterable<T>,
+  width: number,
+  job: (item: T) => Promise<unknown>,
+): Promise<void> {
+  // A generator closes for all workers when one of them leaves its loop.
+  const queue = (function* () {
+    yield* items;
+  })();
+  const work = async () => {
+    for (const item of queue) await job(item);
+  };
+  await Promise.all(Array.from({ length: width }, work));
+}

@@ -27,14 +27,20 @@ pub struct Listing {
     pub prefix: Text,
     /// Names, and what they are.
     pub entries: Vec<(String, Info)>,
+    /// Names that are not UTF-8, with U+FFFD for their invalid bytes. No path reaches them, so Node leaves them out.
+    pub invalid_names: Vec<String>,
 }
 
 impl Listing {
     /// Leaves out what has vanished, and what is no file, folder or link.
     fn add(&mut self, entries: Vec<Entry>) -> Outcome<()> {
-        for Entry { name, info, error, .. } in entries {
+        for Entry { name, info, error, raw } in entries {
             if let Some(error) = error.filter(|error| error.code != wire_code::ENOENT) {
                 return Err(Failure::from(error).at(text(&(wire(&self.prefix) + &name))));
+            }
+            if info.is_none() && raw.is_some() {
+                self.invalid_names.push(name);
+                continue;
             }
             self.entries.extend(info.filter(|info| info.kind != FileKind::Other).map(|info| (name, info)));
         }
@@ -104,7 +110,7 @@ pub async fn list_dir(call: &Call, place: &Place) -> Outcome<Listing> {
     if is_sorted {
         entries.sort_unstable_by(|one, other| name_bytes(one).cmp(name_bytes(other)));
     }
-    let mut listing = Listing { prefix: dir.prefix, entries: Vec::new() };
+    let mut listing = Listing { prefix: dir.prefix, ..Listing::default() };
     listing.add(entries)?;
     Ok(listing)
 }
@@ -125,7 +131,7 @@ pub async fn next_page(call: &Call, opener: CallId, max_entries: f64) -> Outcome
     let dir = call.reader::<OpenDir>(opener)?;
     let wanted = exact(max_entries).filter(|wanted| *wanted > 0);
     let wanted = wanted.ok_or_else(|| Failure::invalid("`maxEntries` must be a whole number above 0"))?;
-    let mut listing = Listing { prefix: dir.prefix.clone(), entries: Vec::new() };
+    let mut listing = Listing { prefix: dir.prefix.clone(), ..Listing::default() };
     while !dir.done.get() && (listing.entries.len() as u64) < wanted {
         call.check_generation(dir.lease.generation)?;
         let request =

@@ -12,6 +12,7 @@ mod output;
 pub mod ports;
 pub mod programs;
 pub mod read;
+pub mod search;
 pub mod session;
 pub mod storage;
 mod tool;

@@ -7,6 +7,7 @@
 pub mod jobs;
 pub mod ports;
 pub mod storage;
+pub mod search;
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,8 @@ pub enum Tool {
     OpenPort(u16),
     /// Keeps files for one owner and any number of viewers, as [`storage`] describes.
     Storage(storage::OpenStorage),
+    /// Finds the lines that match a pattern in a folder's files.
+    Search(Box<search::Search>),
 }
 
 impl Tool {
@@ -37,6 +40,7 @@ impl Tool {
     pub fn access(&self) -> Access {
         match self {
             Self::Job(_) | Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) | Self::Storage(_) => Access::Exec,
+            Self::Search(_) => Access::Read,
         }
     }
 
@@ -49,7 +53,7 @@ impl Tool {
                 JobAction::Follow(jobs::Follow { window: None, .. }) | JobAction::Input => Role::Program,
                 _ => Role::Input,
             },
-            Self::ListJobs { .. } | Self::ListPorts => Role::Read,
+            Self::ListJobs { .. } | Self::ListPorts | Self::Search(_) => Role::Read,
             Self::OpenPort(_) => Role::Program,
         }
     }
@@ -62,7 +66,7 @@ impl Tool {
                 JobAction::Start { follow, .. } => follow.is_some(),
                 action => matches!(action, JobAction::Follow(_) | JobAction::Wait),
             },
-            Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) => false,
+            Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) | Self::Search(_) => false,
         }
     }
 }
