@@ -210,7 +210,7 @@ async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
             let generation = generation.map(|number| number as u64);
             let request =
                 storage::OpenStorage { name, claims_always: claimsAlways, claims_if_free: claimsIfFree, generation };
-            storage::open(call, request, &|json, bytes| caller.bytes(bytes, json.into())).await?;
+            storage::open(call, request, &|json, bytes| _ = caller.bytes(bytes, json.into())).await?;
             JsValue::UNDEFINED
         }
         "listTerminals" => {

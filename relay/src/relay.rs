@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::auth::{Authority, FailedAttempts, Pass, ProviderKeys, PublicKey};
 use crate::config::Config;
+use crate::devices::Devices;
 use crate::link::{Logins, Registry};
 use crate::lock;
 use crate::preview::Upstreams;
@@ -25,6 +26,7 @@ pub struct Relay {
     provider_keys: Mutex<Option<ProviderKeys>>,
     pub hosts: Hosts,
     pub targets: Targets,
+    pub devices: Devices,
     pub sessions: Registry,
     pub previews: Upstreams,
     pub logins: Logins,
@@ -43,6 +45,7 @@ impl Relay {
         Arc::new(Self {
             hosts,
             targets: Targets::default(),
+            devices: Devices::new(&config.state_dir, authority.clone()),
             provider_keys: Mutex::new(watch_provider(&config, None)),
             config: Mutex::new(Arc::new(config)),
             authority,
@@ -75,7 +78,14 @@ impl Relay {
         let (relay, target, keys) = (self.clone(), target.to_owned(), self.provider_keys_for(&token).await);
         let check = move || {
             let config = relay.config();
-            let pass = relay.authority.check(&config, &keys, &token, &target)?;
+            let mut pass = relay.authority.check(&config, &keys, &token, &target)?;
+            if let Some(id) = &pass.device {
+                if relay.devices.is_removed(&target, id) {
+                    return Err(Refusal::device_removed());
+                }
+                // Whatever is begun with the token must end with a revocation that would end the device.
+                pass.issued_at = relay.devices.find(&target, id)?.access.issued_at;
+            }
             relay.targets.acquire(&config, &target, pass.issued_at).map(|target| (pass, target))
         };
         tokio::task::spawn_blocking(check).await.unwrap_or_else(|_| Err(Refusal::shut_down()))
@@ -121,7 +131,7 @@ impl Relay {
         }
     }
 
-    /// Ends the sessions of revoked subjects, for as long as the relay runs.
+    /// Ends the sessions of revoked subjects and of removed devices, for as long as the relay runs.
     pub async fn enforce_revocations(self: Arc<Self>) {
         loop {
             tokio::time::sleep(REVOCATION_CHECK_EVERY).await;
@@ -135,6 +145,7 @@ impl Relay {
                         relay.sessions.revoke(&subject, before);
                     }
                 }
+                relay.sessions.end_removed_devices(|target, id| relay.devices.is_removed(target, id));
             };
             let _ = tokio::task::spawn_blocking(sweep).await;
         }

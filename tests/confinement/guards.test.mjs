@@ -173,7 +173,12 @@ for (const [name, sshd] of Object.entries(HOSTS)) {
       assert.equal((await host.env.writeFile(path, "intruder", context)).error?.code, "permission_denied");
       await own.write(`echo intruder >${path}\n`);
       await ours.sees(/Permission denied/);
-      const definition = { name: "intruder", cwd: "~", command: `echo intruder >${path}`, terminal: { cols: 80, rows: 24 } };
+      const definition = {
+        name: "intruder",
+        cwd: "~",
+        command: `echo intruder >${path}`,
+        terminal: { cols: 80, rows: 24 },
+      };
       assert.equal((await (await startJob(host.connection, definition)).wait()).exitCode, 1);
       await sh(host.free, `echo owner >${path}`);
       await theirs.sees(/owner/);

@@ -12,12 +12,12 @@ mod jobs;
 #[path = "jobs/unsupported.rs"]
 mod jobs;
 mod ports;
+mod search;
 #[cfg(unix)]
 mod storage;
 #[cfg(not(unix))]
 #[path = "storage/unsupported.rs"]
 mod storage;
-mod search;
 
 use std::process::ExitCode;
 

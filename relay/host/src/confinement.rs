@@ -18,6 +18,11 @@ impl Target {
         self
     }
 
+    /// The folder that its daemons are confined to.
+    pub fn root(&self) -> Option<&Root> {
+        self.root.as_ref()
+    }
+
     /// What the daemon's environment needs for that.
     pub(crate) fn confinement_variables(&self, state_dir: &Path) -> Vec<(&'static str, String)> {
         let Some(root) = &self.root else { return Vec::new() };

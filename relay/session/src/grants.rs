@@ -17,6 +17,8 @@ pub struct Pass {
     pub root: Option<Root>,
     /// What it allows.
     pub grants: Grants,
+    /// The id of the paired device that the token was minted for.
+    pub device: Option<String>,
     /// Seconds since 1970; never in the future.
     pub issued_at: u64,
     /// From the moment of the check.
@@ -51,13 +53,15 @@ pub enum Grant {
     Trust,
     /// Making links that show a port of the target in a browser
     Preview,
+    /// Making pairing links, with which another device gets these grants for good
+    Pair,
     /// The routes that enrol and delete targets. It needs no target, and opens no session
     Admin,
 }
 
 impl Grant {
     /// Every grant that a session can have, which `Admin` is not.
-    pub const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Exec, Self::Trust, Self::Preview];
+    pub const ALL: [Self; 6] = [Self::Read, Self::Write, Self::Exec, Self::Trust, Self::Preview, Self::Pair];
 
     /// Its name in a token.
     pub fn name(self) -> &'static str {
@@ -67,6 +71,7 @@ impl Grant {
             Self::Exec => "exec",
             Self::Trust => "trust",
             Self::Preview => "preview",
+            Self::Pair => "pair",
             Self::Admin => "admin",
         }
     }

@@ -58,6 +58,11 @@ impl Refusal {
         Self::new(code::REVOKED, "the access of this token's subject was revoked; only a token issued since will do")
     }
 
+    /// The paired device that the token was minted for is gone.
+    pub fn device_removed() -> Self {
+        Self::new(code::REVOKED, "this device was removed from the relay; pair it again")
+    }
+
     /// Another owner has the session.
     pub fn evicted() -> Self {
         Self::new(code::EVICTED, "another connection has taken over this session; the next call opens a new one")

@@ -5,8 +5,8 @@ use pi_env_host::Step;
 use serde_json::json;
 
 use super::Call;
-use super::reply::{self, Failure, Response};
 use crate::doctor::{self, Finding};
+use crate::http::api::{self, Failure, Response};
 use crate::targets::Name;
 
 impl Call {
@@ -36,6 +36,6 @@ impl Call {
             steps.push(json!({ "step": step, "ok": false, "code": code, "message": diagnosis.message }));
         }
         let body = json!({ "ok": outcome.is_ok(), "steps": steps, "warnings": warnings, "canConfine": can_confine });
-        Ok(reply::json(StatusCode::OK, &body))
+        Ok(api::json(StatusCode::OK, &body))
     }
 }

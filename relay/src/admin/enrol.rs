@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::StatusCode;
 use hyper::body::Incoming;
 use pi_env_host::Machine;
@@ -11,13 +10,12 @@ use serde_json::{Map, Value, json};
 use tracing::field::display;
 use tracing::info;
 
-use super::reply::{self, CONFLICT, Failure, INVALID_REQUEST, Response};
 use super::{Call, parse_name};
 use crate::auth::unix_time;
+use crate::http::api::{self, CONFLICT, Failure, Response};
 use crate::refusal::{Refusal, code};
 use crate::targets::{Enrolled, Name, Put};
 
-const MAX_BODY_BYTES: usize = 16 * 1024;
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
 const SSH_PORT: u16 = 22;
@@ -34,7 +32,7 @@ struct PutBody {
 
 impl Call {
     pub(super) async fn put(&self, name: Name, body: Incoming) -> Result<Response, Failure> {
-        let machine = parse_machine(&self.read_body(body).await?)?;
+        let machine = parse_machine(&api::read_body(&self.config, body).await?)?;
         self.refuse_if_configured(&name)?;
         let read_name = name.clone();
         let record = self.with_store(move |_, store| store.read(&read_name)).await?;
@@ -61,13 +59,13 @@ impl Call {
             Put::Conflict => return Err(other_machine(&name, &target)),
         };
         self.wait_until_new_tokens_are_good(name.clone()).await?;
-        Ok(reply::json(status, &describe(&name, &target)))
+        Ok(api::json(status, &describe(&name, &target)))
     }
 
     pub(super) async fn get(&self, name: Name) -> Result<Response, Failure> {
         let read_name = name.clone();
         let record = self.with_store(move |_, store| store.read(&read_name)).await?;
-        Ok(reply::json(StatusCode::OK, &describe(&name, &record.target.ok_or_else(|| not_enrolled(&name))?)))
+        Ok(api::json(StatusCode::OK, &describe(&name, &record.target.ok_or_else(|| not_enrolled(&name))?)))
     }
 
     pub(super) async fn list(&self, query: &str) -> Result<Response, Failure> {
@@ -77,7 +75,7 @@ impl Call {
         let next = (found.len() > limit).then(|| found[limit - 1].0.clone());
         found.truncate(limit);
         let targets: Vec<_> = found.iter().map(|(name, target)| describe(name, target)).collect();
-        Ok(reply::json(StatusCode::OK, &json!({ "targets": targets, "next": next })))
+        Ok(api::json(StatusCode::OK, &json!({ "targets": targets, "next": next })))
     }
 
     pub(super) async fn delete(&self, name: Name) -> Result<Response, Failure> {
@@ -86,6 +84,7 @@ impl Call {
             .with_store(move |call, store| {
                 let deleted = store.delete(&deleted_name)?;
                 if let Some(target) = &deleted {
+                    call.relay.devices.remove_all_of(deleted_name.as_str())?;
                     call.audit(&deleted_name, target, "target removed");
                     call.relay.end_removed_targets(Some(deleted_name.as_str()));
                 }
@@ -97,7 +96,7 @@ impl Call {
             return Err(not_enrolled(&name));
         }
         self.wait_until_new_tokens_are_good(name).await?;
-        Ok(reply::empty(StatusCode::NO_CONTENT))
+        Ok(api::empty(StatusCode::NO_CONTENT))
     }
 
     /// A deletion voids the tokens of its whole second. Waiting that out makes any token good that is minted after our
@@ -118,22 +117,6 @@ impl Call {
             return Err(Failure::new(StatusCode::CONFLICT, CONFLICT, message));
         }
         Ok(())
-    }
-
-    async fn read_body(&self, body: Incoming) -> Result<Vec<u8>, Failure> {
-        match tokio::time::timeout(self.config.limits.opening_time, Limited::new(body, MAX_BODY_BYTES).collect()).await
-        {
-            Ok(Ok(body)) => Ok(body.to_bytes().into()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                let message = format!("the body is larger than {MAX_BODY_BYTES} bytes");
-                Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, code::TOO_LARGE, message))
-            }
-            Ok(Err(error)) => Err(Failure::bad_request(format!("the body cannot be read ({error})"))),
-            Err(_) => {
-                let message = "the body did not arrive within the relay's `limits.opening_time`";
-                Err(Failure::new(StatusCode::REQUEST_TIMEOUT, INVALID_REQUEST, message))
-            }
-        }
     }
 
     fn audit(&self, name: &Name, target: &Enrolled, event: &str) {

@@ -1,11 +1,10 @@
 //! The routes under `/targets`, with which an application's backend enrols its users' machines.
 //!
-//! This module checks the token and picks the route. `enrol` has the routes on the store, `check` the one that runs the
-//! doctor, and `reply` the JSON of answers and failures. `docs/enrolment.md` is the manual.
+//! This module checks the token and picks the route. `enrol` has the routes on the store, and `check` the one that runs
+//! the doctor. `docs/enrolment.md` is the manual.
 
 mod check;
 mod enrol;
-mod reply;
 
 use std::sync::Arc;
 
@@ -14,9 +13,9 @@ use hyper::header::AUTHORIZATION;
 use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 
-use self::reply::{Failure, Response};
 use crate::config::Config;
 use crate::http::Seat;
+use crate::http::api::{self, Failure, Response};
 use crate::link::{Peer, note_refusal};
 use crate::refusal::{Refusal, code};
 use crate::relay::Relay;
@@ -88,7 +87,7 @@ impl Call {
             (_, [_, "check"]) => Err(Failure::method_not_allowed("POST")),
             _ => {
                 let message = "the routes are /targets, /targets/NAME and /targets/NAME/check; a name has no slash";
-                Err(Failure::new(StatusCode::NOT_FOUND, reply::INVALID_REQUEST, message))
+                Err(Failure::new(StatusCode::NOT_FOUND, api::INVALID_REQUEST, message))
             }
         }
     }
@@ -106,5 +105,5 @@ impl Call {
 
 fn parse_name(segment: &str) -> Result<Name, Failure> {
     Name::parse(&percent_decode_str(segment).decode_utf8_lossy())
-        .map_err(|cause| Failure::new(StatusCode::BAD_REQUEST, reply::INVALID_NAME, cause))
+        .map_err(|cause| Failure::new(StatusCode::BAD_REQUEST, api::INVALID_NAME, cause))
 }

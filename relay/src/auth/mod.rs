@@ -15,8 +15,8 @@ pub use pi_env_session::{Grant, Grants, Pass};
 
 pub use self::attempts::FailedAttempts;
 pub use self::jwks::{Provider, ProviderKeys};
-pub use self::keys::PublicKey;
-pub use self::token::{Authority, MAX_SUBJECT_BYTES};
+pub use self::keys::{PublicKey, new_secret};
+pub use self::token::{Authority, MAX_SUBJECT_BYTES, Terms};
 
 /// The time since 1970, which is what tokens count in.
 pub fn unix_time() -> Duration {

@@ -31,6 +31,19 @@ struct Claims {
     /// A token for the admin routes needs none.
     target: Option<String>,
     allow: Vec<String>,
+    /// The prefix keeps it apart from a claim that a backend has for its own ends.
+    pi_env_device: Option<String>,
+}
+
+/// What a token that the relay mints is to say.
+pub struct Terms<'a> {
+    pub subject: &'a str,
+    pub target: Option<&'a str>,
+    pub root: Option<&'a Root>,
+    pub grants: Grants,
+    pub ttl: Duration,
+    /// The id of a paired device, with whose removal the token ends.
+    pub device: Option<&'a str>,
 }
 
 impl Claims {
@@ -59,15 +72,8 @@ impl Authority {
         Self::Ephemeral(keys::new_secret())
     }
 
-    pub fn mint(
-        &self,
-        config: &Config,
-        subject: &str,
-        target: Option<&str>,
-        root: Option<&Root>,
-        grants: Grants,
-        ttl: Duration,
-    ) -> anyhow::Result<String> {
+    pub fn mint(&self, config: &Config, terms: &Terms) -> anyhow::Result<String> {
+        let &Terms { subject, target, root, grants, ttl, device } = terms;
         let now = unix_time();
         let mut claims = json!({
             "sub": subject,
@@ -78,6 +84,9 @@ impl Authority {
         });
         if let Some(target) = target {
             claims["target"] = target.into();
+        }
+        if let Some(device) = device {
+            claims["pi_env_device"] = device.into();
         }
         if let Some(root) = root {
             (claims["ver"], claims["root"]) = (CONFINED_TOKEN_VERSION.into(), root.as_str().into());
@@ -143,6 +152,7 @@ impl Authority {
             subject: claims.sub.clone(),
             root,
             grants: Grants::from_names(&claims.allow),
+            device: claims.pi_env_device.clone(),
             issued_at: claims.iat.min(now) as u64,
             valid_for: valid_for.map_err(|_| Refusal::expired())?,
         };

@@ -8,7 +8,7 @@ use clap_complete::Shell;
 use pi_env_host::Root;
 
 use crate::auth::{Grant, MAX_SUBJECT_BYTES};
-use crate::config::parse_duration;
+use crate::config::{WebAddress, parse_duration};
 use crate::preview::PreviewUrl;
 
 /// Gives browsers and workers the files, commands and terminals of machines that ssh reaches
@@ -43,6 +43,23 @@ pub enum Command {
         after_help = "Example:\n  pi-env-relay token --config relay.toml --target gpu --allow read,write,exec --ttl 1h"
     )]
     Token(Token),
+
+    /// Print a link that pairs one device, which then needs no token
+    #[command(after_help = "Example:\n  pi-env-relay pair --config relay.toml --target gpu --name phone")]
+    Pair(Pair),
+
+    /// List the paired devices, or remove one
+    #[command(
+        after_help = "Examples:\n  pi-env-relay devices\n  pi-env-relay devices --config relay.toml --remove phone"
+    )]
+    Devices {
+        /// The relay's TOML file [default: the devices of `up`]
+        #[arg(long, short = 'c', value_name = "FILE", value_hint = ValueHint::FilePath)]
+        config: Option<PathBuf>,
+        /// Remove the device with this name or id, which ends its sessions
+        #[arg(long, value_name = "NAME")]
+        remove: Option<String>,
+    },
 
     /// End a subject's sessions, and refuse the tokens that it got until now
     #[command(after_help = "Example:\n  pi-env-relay revoke --config relay.toml user-42")]
@@ -129,6 +146,9 @@ pub struct Up {
     /// Forget the host's stored key first, as after the host was reinstalled
     #[arg(long, requires = "destination")]
     pub forget: bool,
+    /// Also answer at this address, to which a tunnel leads, and print a link that pairs a phone
+    #[arg(long, value_name = "URL", value_parser = public_url)]
+    pub public_url: Option<WebAddress>,
     /// Where previews of the host's ports are served, if a tunnel leads here [default: http://*.localhost:PORT]
     #[arg(long, value_name = "URL", value_parser = |text: &str| PreviewUrl::try_from(text.to_owned()))]
     pub preview_url: Option<PreviewUrl>,
@@ -156,6 +176,35 @@ pub struct Token {
     /// Whose it is, for limits, the log and `revoke`
     #[arg(long, default_value = "operator", value_parser = subject)]
     pub subject: String,
+}
+
+#[derive(Args)]
+pub struct Pair {
+    #[command(flatten)]
+    pub config: ConfigFile,
+    /// A configured or enrolled target
+    #[arg(long)]
+    pub target: String,
+    /// What the device may do, separated by commas
+    #[arg(long, default_value = "read,write,exec,preview", value_delimiter = ',', value_name = "GRANTS")]
+    pub allow: Vec<Grant>,
+    /// Its name in `devices` [default: its browser and system]
+    #[arg(long, value_parser = crate::devices::parse_name)]
+    pub name: Option<String>,
+    /// The folder that the IDE opens [default: the home]
+    #[arg(long, value_name = "FOLDER")]
+    pub cwd: Option<String>,
+    /// Confine the device to this folder, given as an absolute path on the host
+    #[arg(long, value_name = "FOLDER")]
+    pub root: Option<Root>,
+    /// Whose it is, for limits, the log and `revoke`
+    #[arg(long, default_value = "operator", value_parser = subject)]
+    pub subject: String,
+}
+
+fn public_url(text: &str) -> Result<WebAddress, String> {
+    let url = WebAddress::try_from(text.to_owned())?;
+    if url.is_http() { Ok(url) } else { Err("it must start with http:// or https://".into()) }
 }
 
 fn subject(text: &str) -> Result<String, String> {

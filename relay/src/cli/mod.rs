@@ -1,6 +1,7 @@
 //! The command line. `args` declares it, and each command has its own module.
 
 mod args;
+mod devices;
 mod doctor;
 mod root;
 mod serve;
@@ -32,6 +33,8 @@ impl Cli {
             Command::Up(args) => block_on(up::run(args)),
             Command::Serve(file) => block_on(serve::run(&file)),
             Command::Token(args) => tokens::mint(&args),
+            Command::Pair(args) => devices::pair(args),
+            Command::Devices { config, remove } => devices::manage(config.as_deref(), remove.as_deref()),
             Command::Revoke { config, subject } => tokens::revoke(&config.load()?, &subject),
             Command::Rotate { config, retire } => tokens::rotate(&config.load()?, retire),
             Command::Trust { config, target, fingerprint, forget } => {

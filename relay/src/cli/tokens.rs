@@ -2,7 +2,7 @@
 
 use super::args::Token;
 use super::print;
-use crate::auth::Authority;
+use crate::auth::{Authority, Terms};
 use crate::config::Config;
 use crate::state::StateDir;
 
@@ -11,7 +11,8 @@ pub fn mint(args: &Token) -> anyhow::Result<()> {
     let target = args.target.as_deref();
     target.map(|name| config.target(name)).transpose()?;
     let grants = args.allow.iter().copied().collect();
-    print(&Authority::open(&config)?.mint(&config, &args.subject, target, args.root.as_ref(), grants, args.ttl)?)
+    let terms = Terms { subject: &args.subject, target, root: args.root.as_ref(), grants, ttl: args.ttl, device: None };
+    print(&Authority::open(&config)?.mint(&config, &terms)?)
 }
 
 pub fn revoke(config: &Config, subject: &str) -> anyhow::Result<()> {

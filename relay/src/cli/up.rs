@@ -4,15 +4,15 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pi_env_host::Target;
 use tracing::Level;
 
 use super::args::Up;
 use super::serve::{self, Signals};
-use super::{doctor, open_hosts, print, root, trust};
-use crate::auth::{Authority, Grant};
-use crate::config::Config;
+use super::{devices, doctor, open_hosts, print, root, trust};
+use crate::auth::{Authority, Grant, Grants, Terms, unix_time};
+use crate::config::{Config, WebAddress};
+use crate::devices::{Access, Served, ide_link};
 use crate::http::{self, Ide};
 use crate::preview::PreviewUrl;
 use crate::relay::Relay;
@@ -21,7 +21,7 @@ use crate::telemetry;
 
 /// The key dies with the process, and that is what ends the token.
 const TOKEN_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/').remove(b'~');
+const SUBJECT: &str = "up";
 
 pub async fn run(args: Up) -> anyhow::Result<()> {
     let is_cwd_given = args.cwd.is_some();
@@ -36,7 +36,11 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     let bind = |port| http::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), "--port");
     // The browser keeps the IDE's settings by origin, so the same port is worth trying first.
     let listener = args.port.map_or_else(|| bind(config.listen.port()).or_else(|_| bind(0)), bind)?;
-    config.preview_url = Some(preview_url(args.preview_url, listener.local_addr()?)?);
+    let previews = preview_url(args.preview_url, listener.local_addr()?)?;
+    if args.public_url.as_ref().is_some_and(|url| previews.covers(url.origin())) {
+        bail!("previews would be served at --public-url, where an app could act as the IDE; use another name");
+    }
+    (config.preview_url, config.public_url) = (Some(previews), args.public_url);
     let relay = Relay::new(config, Authority::ephemeral());
     let config = relay.config();
     if !target.is_local() {
@@ -52,18 +56,15 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
         None => (None, cwd),
     };
 
-    let token = relay.authority.mint(
-        &config,
-        "up",
-        Some(target.name()),
-        root.as_ref(),
-        Grant::ALL.into_iter().collect(),
-        TOKEN_LIFE,
-    )?;
-    let mut link = format!("http://{}/#token={token}", listener.local_addr()?);
-    for (name, value) in [("target", Some(target.name())), ("cwd", cwd.as_deref())] {
-        link.extend(value.map(|value| format!("&{name}={}", utf8_percent_encode(value, ESCAPED))));
-    }
+    let grants: Grants = Grant::ALL.into_iter().collect();
+    let name = Some(target.name());
+    let terms = Terms { subject: SUBJECT, target: name, root: root.as_ref(), grants, ttl: TOKEN_LIFE, device: None };
+    let token = relay.authority.mint(&config, &terms)?;
+    let own_address = format!("http://{}", listener.local_addr()?);
+    let link = ide_link(&own_address, &[("token", Some(&token)), ("target", name), ("cwd", cwd.as_deref())]);
+    let root = root.map(|root| root.to_string());
+    let served = Served { is_local: target.is_local(), forwards_agent: args.forward_agent, root: root.clone() };
+    relay.devices.serve_only(served);
     let ide = Ide::find();
     if ide.is_none() {
         eprintln!("warning: {}; clients can still use the link's address, token and target", Ide::MISSING);
@@ -71,9 +72,21 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     telemetry::start(&config, Level::WARN)?;
     let mut signals = Signals::new()?;
     serve::start(&relay, listener, ide);
-    let place = root.map(|root| format!(" in {root}")).unwrap_or_default();
+    tokio::spawn(relay.clone().enforce_revocations());
+    let place = root.as_ref().map(|root| format!(" in {root}")).unwrap_or_default();
     eprintln!("Open this link. Whoever has it can run commands as you{place}, until you press Ctrl-C.");
     print(&link)?;
+    if let Some(url) = &config.public_url {
+        let access = Access {
+            subject: SUBJECT.into(),
+            target: target.name().into(),
+            root,
+            allow: grants.names(),
+            issued_at: unix_time().as_secs(),
+            served: None,
+        };
+        offer_pairing(&relay, url, &own_address, access, cwd.as_deref())?;
+    }
     tokio::select! {
         _ = signals.hang_up.recv() => {}
         _ = signals.interrupt.recv() => {}
@@ -81,6 +94,32 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     }
     serve::stop(&relay).await;
     Ok(())
+}
+
+/// Devices that are paired already do not need the link, so the relay goes on without one.
+fn offer_pairing(
+    relay: &Relay,
+    url: &WebAddress,
+    own_address: &str,
+    access: Access,
+    cwd: Option<&str>,
+) -> anyhow::Result<()> {
+    let link = match devices::new_link(&relay.devices, &url.to_string(), access, None, cwd) {
+        Ok(link) => link,
+        Err(error) => {
+            eprintln!("warning: there is no pairing link: {error}");
+            return Ok(());
+        }
+    };
+    if !url.origin().starts_with("https://") {
+        eprintln!("warning: {url} is not https, so whoever is on the way there can take over a device's access");
+    }
+    eprintln!(
+        "\nWith your tunnel leading to {own_address}, scan this to pair one other device, within ten minutes.\n\
+         It stays paired, also with a later `up`, until `pi-env-relay devices --remove`."
+    );
+    print(&link)?;
+    devices::print_qr_code(&link)
 }
 
 /// Browsers take every name under `localhost` for this machine, so the default needs no DNS.

@@ -143,6 +143,8 @@ pub struct Limits {
     pub preview_requests: usize,
     #[serde(deserialize_with = "timeout")]
     pub preview_ttl: Duration,
+    #[serde(deserialize_with = "timeout")]
+    pub device_token_ttl: Duration,
 }
 
 impl Limits {
@@ -174,6 +176,7 @@ impl Default for Limits {
             replay_per_terminal: session.replay_per_terminal,
             preview_requests: 256,
             preview_ttl: Duration::from_secs(7 * 24 * 3600),
+            device_token_ttl: Duration::from_secs(10 * 60),
         }
     }
 }

@@ -111,6 +111,12 @@ impl WebAddress {
     }
 }
 
+impl std::fmt::Display for WebAddress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.origin, self.path)
+    }
+}
+
 impl TryFrom<String> for WebAddress {
     type Error = String;
 

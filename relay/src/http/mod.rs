@@ -3,6 +3,7 @@
 //! Until it shows a good token, every connection holds a [`Seat`] in the `lobby`. `routes` answers its requests,
 //! after the checks in `origin`.
 
+pub mod api;
 mod ide;
 mod lobby;
 mod origin;

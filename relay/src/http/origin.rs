@@ -17,7 +17,8 @@ pub fn check_host(config: &Config, headers: &HeaderMap, on_loopback: bool) -> Re
     match host(headers) {
         Some(host) if is_loopback_name(host.host()) || is_public(host.host()) => Ok(()),
         _ => {
-            let message = "the relay does not know the name that it was called by; set `public_url` in its config";
+            let message = "the relay does not know the name that it was called by; set `public_url` in its config, or \
+                           pass --public-url to `up`";
             Err(Refusal::new(code::HOST_REFUSED, message))
         }
     }

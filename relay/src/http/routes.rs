@@ -1,5 +1,5 @@
-//! What the relay serves: `/link`, `/healthz`, `/targets` and the IDE. None of them hands out a token, and none
-//! exists under a preview's host name.
+//! What the relay serves: `/link`, `/healthz`, `/targets`, `/pairing` and the IDE. None of them exists under
+//! a preview's host name.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,11 +14,12 @@ use pi_env_link::LINK_PATH;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use tower_http::services::fs::ServeFileSystemResponseBody;
 
+use super::api::Failure;
 use super::{Ide, Seat, origin};
 use crate::link::{self, Peer, Socket};
 use crate::refusal::Refusal;
 use crate::relay::Relay;
-use crate::{admin, preview};
+use crate::{admin, devices, preview};
 
 /// From RFC 6455, section 1.3.
 const WEBSOCKET_GUID: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -112,6 +113,9 @@ impl Connection {
             let peer = self.peer(&request);
             return admin::answer(&self.relay, config, &self.seat, peer, route, request).await.map(Either::Left);
         }
+        if let Some(route) = devices::routes::route_in(path) {
+            return self.answer_pairing(route, request).await;
+        }
         if ![Method::GET, Method::HEAD].contains(request.method()) {
             return with(text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD"), header::ALLOW, "GET, HEAD");
         }
@@ -124,6 +128,18 @@ impl Connection {
             ("/", None) if config.ide => text(StatusCode::NOT_FOUND, Ide::MISSING),
             _ => not_found(),
         }
+    }
+
+    /// These routes are for the pages that may open a link, wherever those are served.
+    async fn answer_pairing(&self, route: &str, request: Request<Incoming>) -> Response {
+        let origin = request.headers().get(header::ORIGIN).cloned();
+        let mut response = match origin::check_origin(&self.relay.config(), request.headers()) {
+            Ok(()) => devices::routes::answer(&self.relay, self.peer(&request), route, request).await,
+            Err(refusal) => Failure::new(StatusCode::FORBIDDEN, refusal.code, refusal.message).into_response(),
+        };
+        // A page that is refused may read why, as it can on a WebSocket.
+        response.headers_mut().extend(origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+        response.map(Either::Left)
     }
 
     /// Even a socket that is not `admitted` is upgraded, because browsers hide HTTP errors from scripts.

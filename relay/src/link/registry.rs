@@ -34,6 +34,8 @@ struct Entry {
     commands: mpsc::UnboundedSender<Command>,
     /// Of the token that began the session, so that a renewal cannot slip past a revocation.
     issued_at: u64,
+    /// The paired device of that token.
+    device: Option<String>,
 }
 
 /// A session's place in the registry, which it leaves when this is dropped.
@@ -64,7 +66,7 @@ impl Registry {
             return caller.refuse(relay, &refusal);
         }
         let (commands, inbox) = mpsc::unbounded_channel();
-        let entry = Entry { commands, issued_at: caller.pass.issued_at };
+        let entry = Entry { commands, issued_at: caller.pass.issued_at, device: caller.pass.device.clone() };
         sessions.by_subject.entry(subject.clone()).or_default().insert(key.clone(), entry);
         sessions.count += 1;
         sessions.started += 1;
@@ -89,6 +91,21 @@ impl Registry {
             if entry.issued_at < before {
                 let _ = entry.commands.send(Command::End(Refusal::revoked()));
             }
+        }
+    }
+
+    /// Ends the sessions of each device for whose target and id `is_removed` holds. That may block, so it is called
+    /// without the lock.
+    pub fn end_removed_devices(&self, is_removed: impl Fn(&str, &str) -> bool) {
+        let mut by_device = HashMap::<_, Vec<_>>::new();
+        for ((target, _), entry) in lock(&self.0).by_subject.values().flatten() {
+            if let Some(id) = &entry.device {
+                by_device.entry((target.clone(), id.clone())).or_default().push(entry.commands.clone());
+            }
+        }
+        by_device.retain(|(target, id), _| is_removed(target, id));
+        for commands in by_device.into_values().flatten() {
+            let _ = commands.send(Command::End(Refusal::device_removed()));
         }
     }
 

@@ -34,6 +34,12 @@ pub struct Link {
     subject: String,
     pub target: String,
     pub port: u16,
+    /// The maker's root, to which the daemon that carries the preview is confined too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    root: Option<String>,
+    /// The paired device that made the link, with whose removal it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    device: Option<String>,
     /// When the maker's token was issued, in seconds. With the link's own time, a session that has not yet been told
     /// of a revocation could make a link that outlives it.
     #[serde(rename = "iat")]
@@ -70,6 +76,8 @@ fn make(relay: &Relay, maker: &Pass, target: &str, port: u16, ttl: Option<Durati
         subject: maker.subject.clone(),
         target: target.to_owned(),
         port,
+        root: maker.root.as_ref().map(ToString::to_string),
+        device: maker.device.clone(),
         token_issued_at: maker.issued_at,
         expires_at_ms: (unix_time() + ttl).as_millis() as u64,
     };
@@ -142,11 +150,15 @@ impl Link {
         if revoked_before.is_some_and(|before| self.token_issued_at < before) {
             return Err(Problem::Revoked);
         }
+        if self.device.as_ref().is_some_and(|id| relay.devices.is_removed(&self.target, id)) {
+            return Err(Problem::Revoked);
+        }
+        let root = self.root.as_deref().map(str::parse).transpose().map_err(|_| Problem::BadLink)?;
         if config.preview_url.is_none() {
             return Err(Problem::TargetGone);
         }
         match relay.targets.acquire(config, &self.target, self.token_issued_at) {
-            Ok(target) => Ok((self, target)),
+            Ok(target) => Ok((self, target.confined_to(root))),
             Err(refusal) if refusal.code == UNKNOWN_TARGET => Err(Problem::TargetGone),
             Err(refusal) if refusal.code == REVOKED => Err(Problem::Revoked),
             Err(_) => Err(Problem::StateUnusable),

@@ -1,4 +1,4 @@
-//! What the previews of one target share: a daemon, the limit on requests, and idle connections to its apps.
+//! What the previews of one target and root share: a daemon, the limit on requests, and idle connections to its apps.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
@@ -10,6 +10,7 @@ use hyper::Request;
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use pi_env_host::Root;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
@@ -36,10 +37,12 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// The body of a request to an app.
 type Body = Either<Empty<Bytes>, Incoming>;
 
-/// The upstreams of a relay, by target.
+type NameAndRoot = (String, Option<Root>);
+
+/// The upstreams of a relay, by target and root.
 #[derive(Default)]
 pub struct Upstreams {
-    by_target: Mutex<HashMap<String, Arc<Upstream>>>,
+    by_target: Mutex<HashMap<NameAndRoot, Arc<Upstream>>>,
     stopping: CancellationToken,
 }
 
@@ -77,8 +80,9 @@ impl Upstreams {
     pub(super) fn get(&self, relay: &Arc<Relay>, target: &TargetInUse) -> Arc<Upstream> {
         let config = relay.config();
         let is_usable = |upstream: &&Arc<Upstream>| upstream.target.is_same(target) && upstream.is_current(&config);
+        let key = (target.name().to_owned(), target.root().cloned());
         let mut by_target = lock(&self.by_target);
-        if let Some(upstream) = by_target.get(target.name()).filter(is_usable) {
+        if let Some(upstream) = by_target.get(&key).filter(is_usable) {
             return upstream.clone();
         }
         let upstream = Arc::new(Upstream {
@@ -88,7 +92,7 @@ impl Upstreams {
             idle: Mutex::default(),
             config,
         });
-        by_target.insert(target.name().to_owned(), upstream.clone());
+        by_target.insert(key, upstream.clone());
         tokio::spawn(sweep(relay.clone(), Arc::downgrade(&upstream)));
         upstream
     }

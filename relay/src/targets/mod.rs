@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pi_env_host::{Code, Target};
+use pi_env_host::{Code, Root, Target};
 use tokio_util::sync::CancellationToken;
 
 pub use self::store::{Enrolled, Name, Put, Record, Store};
@@ -52,6 +52,11 @@ impl TargetInUse {
     pub async fn removed(&self) -> Refusal {
         self.removal.cancelled().await;
         Refusal::new(code::UNKNOWN_TARGET, format!("the target {:?} was removed from the relay", self.target.name()))
+    }
+
+    /// As [`Target::confined_to`].
+    pub fn confined_to(self, root: Option<Root>) -> Self {
+        Self { target: self.target.confined_to(root), ..self }
     }
 
     /// Whether both are the same target, and not an earlier and a later one of one name.

@@ -2,17 +2,27 @@
 import { IndexedDbStorage } from "@earendil-works/pi-durable/storage/indexeddb";
 import { promisifyRequest } from "idb-keyval";
 import { PREFIX } from "../storage/formats.ts";
+import { isOtherSpelling } from "../storage/workspace-key.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 
-const databaseOf = ({ key }: Workspace) => `${PREFIX}agent/${key}`;
+const NAME_START = `${PREFIX}agent/`;
 
-export async function hasBrowserStorage(workspace: Workspace): Promise<boolean> {
-  return (await indexedDB.databases()).some(({ name }) => name === databaseOf(workspace));
+const databaseOf = ({ key }: Workspace) => NAME_START + key;
+
+/** The name of the workspace's conversation in this browser, if it has one under any spelling of the relay. */
+export async function findBrowserStorage(workspace: Workspace): Promise<string | undefined> {
+  const names = (await indexedDB.databases()).flatMap(({ name }) => (name?.startsWith(NAME_START) ? [name] : []));
+  if (names.includes(databaseOf(workspace))) return databaseOf(workspace);
+  return names.find((name) => isOtherSpelling(name.slice(NAME_START.length), workspace.key));
 }
 
-export const openBrowserStorage = (workspace: Workspace) => IndexedDbStorage.open(databaseOf(workspace));
+export async function openBrowserStorage(workspace: Workspace): Promise<IndexedDbStorage> {
+  return IndexedDbStorage.open((await findBrowserStorage(workspace)) ?? databaseOf(workspace));
+}
 
-export const deleteBrowserStorage = (workspace: Workspace) => IndexedDbStorage.delete(databaseOf(workspace));
+export async function deleteBrowserStorage(workspace: Workspace): Promise<void> {
+  await IndexedDbStorage.delete((await findBrowserStorage(workspace)) ?? databaseOf(workspace));
+}
 
 /** Waits until no other tab uses the conversation, and gives the function that lets the next one in. */
 export function lockBrowserStorage(workspace: Workspace): Promise<() => void> {

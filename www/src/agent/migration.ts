@@ -11,7 +11,7 @@ import {
 import { openHostStorage } from "pi-env-web/durable";
 import { HANDOVER_MS } from "../storage/locks.ts";
 import type { Workspace } from "../workspace/workspace.ts";
-import { deleteBrowserStorage, hasBrowserStorage, lockBrowserStorage, openBrowserStorage } from "./browser-storage.ts";
+import { deleteBrowserStorage, findBrowserStorage, lockBrowserStorage, openBrowserStorage } from "./browser-storage.ts";
 
 /** Points to a conversation that came from a browser when the host had one already. It has a storage of its own. */
 export const MovedEntry = defineEntry<{ storage: string }>("ide.moved");
@@ -24,7 +24,7 @@ export async function moveToHost(
   target: Storage,
   noteMoved: (storage: string) => Promise<unknown>,
 ): Promise<void> {
-  if (!(await hasBrowserStorage(workspace))) return;
+  if (!(await findBrowserStorage(workspace))) return;
   const locked = lockBrowserStorage(workspace);
   try {
     // A tab that still uses it keeps it, and it moves at a later visit.

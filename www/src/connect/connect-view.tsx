@@ -3,7 +3,9 @@ import { useSignal } from "@preact/signals";
 import { Field, Notice, Spinner } from "../ui/controls.tsx";
 import "./connect.css";
 import type { Entrance } from "./entrance.ts";
-import { targetOf } from "./login.ts";
+import { isSamePlace, readPastedLink, targetOf } from "./login.ts";
+import { isPaired } from "./pairing.ts";
+import { StoredDrafts } from "./stored-drafts.tsx";
 
 export function ConnectView({ entrance }: { entrance: Entrance }) {
   const step = entrance.step.value;
@@ -50,6 +52,7 @@ export function ConnectView({ entrance }: { entrance: Entrance }) {
             </div>
           </div>
         )}
+        {(step.kind === "form" || step.kind === "connecting") && <StoredDrafts />}
       </div>
     </main>
   );
@@ -61,10 +64,21 @@ function LoginForm({ entrance, error }: { entrance: Entrance; error?: string }) 
   const target = useSignal(entrance.login.target);
   const cwd = useSignal(entrance.login.cwd);
 
+  const typed = { url: url.value.trim(), token: token.value.trim(), target: target.value.trim(), cwd: cwd.value };
+  const pairing = isSamePlace(typed, entrance.login) ? entrance.login.pairing : undefined;
+  const needsToken = !pairing && !isPaired(typed);
+
   function submit(event: Event) {
     event.preventDefault();
-    const [u, t, name] = [url.value.trim(), token.value.trim(), target.value.trim()];
-    void entrance.enter({ url: u, token: t, target: name, cwd: cwd.value });
+    const withoutToken = { ...typed, pairing, asDevice: !pairing };
+    void entrance.enter(typed.token ? (readPastedLink(typed.token) ?? typed) : withoutToken);
+  }
+
+  function fillIn(text: string) {
+    const link = readPastedLink(text);
+    target.value = link?.target ?? targetOf(text) ?? target.value;
+    url.value = link?.url ?? url.value;
+    cwd.value = link?.cwd ?? cwd.value;
   }
 
   return (
@@ -75,14 +89,16 @@ function LoginForm({ entrance, error }: { entrance: Entrance; error?: string }) 
         label="Token"
         value={token}
         secret
-        required
-        onEdit={(text) => {
-          target.value = targetOf(text.trim()) ?? target.value;
-        }}
+        required={needsToken}
+        onEdit={(text) => fillIn(text.trim())}
         hint={
-          <>
-            From <code>pi-env-relay token</code>. It is kept until this tab closes.
-          </>
+          needsToken ? (
+            <>
+              From <code>pi-env-relay token</code>; it is kept until this tab closes. Or paste a pairing link.
+            </>
+          ) : (
+            "Leave this empty to connect as a paired device, or paste a new pairing link."
+          )
         }
       />
       <Field label="Target" value={target} required hint="A name from the relay's config." />

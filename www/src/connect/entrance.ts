@@ -4,10 +4,13 @@ import { signal } from "@preact/signals";
 import { acceptHostKey, type Connection, connect, RemoteExecutionEnv, scanHostKey } from "pi-env-web";
 import type { Login } from "../storage/formats.ts";
 import { HANDOVER_MS, holdLock } from "../storage/locks.ts";
-import { codeOf, explain, unwrap } from "../workspace/errors.ts";
+import { toast } from "../ui/toast.tsx";
+import { codeOf, explain, isUnreachable, unwrap } from "../workspace/errors.ts";
 import { withSlashes } from "../workspace/paths.ts";
-import { initialLogin, isFamiliar, keepLogin, rememberPlace, takeLink } from "./login.ts";
+import { initialLogin, isFamiliar, isSamePlace, keepLogin, rememberPlace, takeLink } from "./login.ts";
+import { isPaired, redeem } from "./pairing.ts";
 import { Session } from "./session.ts";
+import { Tokens } from "./tokens.ts";
 
 type Step =
   | { kind: "form"; error?: string }
@@ -19,30 +22,36 @@ export class Entrance {
   readonly step = signal<Step>({ kind: "form" });
   login = initialLogin();
   private connection?: Connection;
+  private tokens = new Tokens(this.login);
   private unreachable = false;
+  /** Counts tries, so that the answer to one that the user has left is dropped. */
+  private tries = 0;
 
   constructor() {
     // A link pasted into this tab differs only in its fragment, so the browser loads nothing.
     addEventListener("hashchange", () => takeLink() && location.reload());
     // A reload in a tunnel should not need a tap afterwards.
     addEventListener("online", () => this.unreachable && void this.enter(this.login));
-    if (!this.login.token || !this.login.target) return;
+    const { token, pairing, asDevice, target } = this.login;
+    if (!target || !(token || pairing || asDevice)) return;
     if (isFamiliar(this.login)) void this.enter(this.login);
     else this.step.value = { kind: "form", error: "This link leads to another relay. Connect only if you trust it." };
   }
 
   async enter(login: Login): Promise<void> {
-    const samePlace = login.url === this.login.url && login.target === this.login.target;
-    this.login = { ...login, ticket: samePlace ? this.login.ticket : undefined };
-    keepLogin(this.login);
+    const thisTry = ++this.tries;
+    this.keep({ ...login, ticket: isSamePlace(login, this.login) ? this.login.ticket : undefined });
     // The ticket takes over a session that an earlier try has left open.
     if (this.connection?.ticket() !== this.login.ticket) void this.connection?.close();
     this.unreachable = false;
     this.step.value = { kind: "connecting" };
     try {
+      if (login.pairing) await this.pair(login.pairing);
+      if (thisTry !== this.tries) return;
+      this.tokens = new Tokens(this.login);
       const connection: Connection = connect({
         url: login.url,
-        token: login.token,
+        token: this.tokens.source,
         target: login.target,
         resume: (await ownTicket(this.login.ticket)) ? this.login.ticket : undefined,
         onLog: (progress) => {
@@ -52,12 +61,35 @@ export class Entrance {
       this.connection = connection;
       await this.attempt(connection, () => this.open(connection));
     } catch (error) {
+      if (thisTry !== this.tries) return;
+      this.unreachable = codeOf(error) === "unreachable";
       this.cancel(explain(error));
     }
   }
 
+  private keep(login: Login): void {
+    this.login = login;
+    keepLogin(login);
+  }
+
+  /** The link is kept until the relay has answered, so that a reload or a network that comes back can try again. */
+  private async pair(link: NonNullable<Login["pairing"]>): Promise<void> {
+    const { login } = this;
+    try {
+      await redeem(login, link);
+    } catch (error) {
+      if (codeOf(error) === "unreachable") throw error;
+      if (this.login === login) this.keep({ ...login, pairing: undefined });
+      if (!isPaired(login)) throw error;
+      toast(`${explain(error)} This device was paired before, and goes on with that.`);
+    }
+    rememberPlace(login);
+    if (isSamePlace(login, this.login)) this.keep({ ...login, pairing: undefined, asDevice: true });
+  }
+
   /** Back to the form. */
   cancel(error?: string): void {
+    this.tries++;
     void this.connection?.close();
     this.connection = undefined;
     this.step.value = { kind: "form", error };
@@ -69,9 +101,10 @@ export class Entrance {
     try {
       const next = await advance();
       if (this.connection === connection) this.step.value = next;
-    } catch (error) {
+    } catch (failure) {
       if (this.connection !== connection) return;
-      this.unreachable = codeOf(error) === "unreachable";
+      const error = this.tokens.refusal.value ?? failure;
+      this.unreachable = isUnreachable(error);
       // Only the folder is wrong, and closing would end the terminals that a reload has kept.
       if (connection.state.status === "connected") this.step.value = { kind: "form", error: explain(error) };
       else this.cancel(explain(error));
@@ -90,7 +123,10 @@ export class Entrance {
     rememberPlace(this.login);
     connection.onStateChange(() => void ownTicket(connection.ticket()));
     void ownTicket(connection.ticket());
-    return { kind: "open", session: new Session(connection, this.login, withSlashes(root, windows), windows) };
+    return {
+      kind: "open",
+      session: new Session(connection, this.login, this.tokens, withSlashes(root, windows), windows),
+    };
   }
 
   private async askAboutKey(connection: Connection, refusal: unknown): Promise<Step> {

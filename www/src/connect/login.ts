@@ -1,45 +1,54 @@
 /** Where this tab connects, and with what. */
 import { LastPlace, Login } from "../storage/formats.ts";
 import { load, store } from "../storage/stored.ts";
-
-/** The relay that serves the page, path prefix included. */
-const ownRelay = () => new URL(".", location.href).href;
+import { ownRelay, relayKey } from "./address.ts";
+import { isPaired, newCredential } from "./pairing.ts";
 
 /** The login of the link that opened the page, else this tab's, else the last one without its token. */
 export function initialLogin(): Login {
-  return (
-    takeLink() ??
-    load("sessionStorage", "login", Login) ?? {
-      url: ownRelay(),
-      target: "",
-      cwd: "~",
-      ...load("localStorage", "last-place", LastPlace),
-      token: "",
-    }
-  );
+  const place = { url: ownRelay(), target: "", cwd: "~", ...load("localStorage", "last-place", LastPlace) };
+  return takeLink() ?? load("sessionStorage", "login", Login) ?? { ...place, token: "", asDevice: isPaired(place) };
 }
 
 /** Moves a link's fields from the address bar, and so from history and bookmarks, to sessionStorage. */
 export function takeLink(): Login | undefined {
-  const fields = new URLSearchParams(location.hash.slice(1));
-  if (!["token", "target", "url"].some((name) => fields.has(name))) return undefined;
+  const login = readLink(location.hash, ownRelay());
+  if (!login) return undefined;
   history.replaceState(null, "", location.pathname + location.search);
-  // Nothing is inherited, or a link that names another relay would be sent this tab's token.
-  const login: Login = {
-    url: fields.get("url") ?? ownRelay(),
-    target: fields.get("target") ?? "",
-    cwd: fields.get("cwd") ?? "~",
-    token: fields.get("token") ?? "",
-  };
   const before = load("sessionStorage", "login", Login);
-  if (before?.url === login.url && before.target === login.target) login.ticket = before.ticket;
+  if (before && isSamePlace(before, login)) login.ticket = before.ticket;
   keepLogin(login);
   return login;
 }
 
+/** The login of a link that was pasted. A page on a phone's home screen has no address bar to open one with. */
+export function readPastedLink(text: string): Login | undefined {
+  if (!/^https?:/.test(text) || !URL.canParse(text)) return undefined;
+  return readLink(new URL(text).hash, new URL(".", text).href);
+}
+
+/** Nothing is inherited, or a link that names another relay would be sent this tab's token. */
+function readLink(fragment: string, pageUrl: string): Login | undefined {
+  const fields = new URLSearchParams(fragment.slice(1));
+  if (!["token", "pair", "target", "url"].some((name) => fields.has(name))) return undefined;
+  const place = {
+    url: fields.get("url") ?? pageUrl,
+    target: fields.get("target") ?? "",
+    cwd: fields.get("cwd") ?? "~",
+  };
+  const [token, code] = [fields.get("token") ?? "", fields.get("pair")];
+  if (code) return { ...place, token: "", pairing: { code, credential: newCredential() } };
+  return { ...place, token, asDevice: !token && isPaired(place) };
+}
+
+export function isSamePlace(one: Login, other: Login): boolean {
+  return relayKey(one.url) === relayKey(other.url) && one.target === other.target;
+}
+
 /** A link could otherwise show anybody's relay under this page's address, and be sent what the user types there. */
-export function isFamiliar({ url, ticket }: Login): boolean {
-  return ticket !== undefined || url === ownRelay() || url === load("localStorage", "last-place", LastPlace)?.url;
+export function isFamiliar({ url, ticket, asDevice }: Login): boolean {
+  const known = [ownRelay(), load("localStorage", "last-place", LastPlace)?.url ?? ownRelay()];
+  return ticket !== undefined || asDevice === true || known.map(relayKey).includes(relayKey(url));
 }
 
 export function keepLogin(login: Login): void {

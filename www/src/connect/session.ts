@@ -2,11 +2,13 @@
 import { type Connection, connect } from "pi-env-web";
 import type { Login } from "../storage/formats.ts";
 import { keepLogin } from "./login.ts";
+import type { Tokens } from "./tokens.ts";
 
 export class Session {
   constructor(
     readonly connection: Connection,
     public login: Login,
+    readonly tokens: Tokens,
     /** Canonical, with `/` between its parts on every system. */
     readonly root: string,
     readonly windows: boolean,
@@ -19,7 +21,7 @@ export class Session {
 
   /** Another connection to the same target, which the caller closes. */
   dial(): Connection {
-    return connect({ url: this.login.url, token: () => this.login.token, target: this.login.target });
+    return connect({ url: this.login.url, token: this.tokens.source, target: this.login.target });
   }
 
   /** By a reload, which terminals and unsaved text outlive. */
@@ -30,12 +32,12 @@ export class Session {
 
   /** Goes back to the form. The session stays, for a new token to take up. */
   askForToken(): void {
-    this.update({ token: "" });
+    this.update({ token: "", asDevice: false });
     location.reload();
   }
 
   async end(): Promise<void> {
-    this.update({ token: "", ticket: undefined });
+    this.update({ token: "", asDevice: false, ticket: undefined });
     await this.connection.close();
   }
 

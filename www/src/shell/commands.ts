@@ -18,6 +18,7 @@ import {
   RefreshCw,
   Save,
   Search,
+  Smartphone,
   Sparkles,
   SquareTerminal,
   Sun,
@@ -26,6 +27,8 @@ import {
   Trash2,
   X,
 } from "lucide-preact";
+import { unpair } from "../connect/pairing.ts";
+import { showPairingLink } from "../connect/pairing-dialog.tsx";
 import { createFile } from "../files/actions.ts";
 import { pickFolder } from "../files/folder-picker.tsx";
 import { quickOpen } from "../files/quick-open.tsx";
@@ -77,6 +80,7 @@ export function commandsOf(ide: Ide): Command[] {
     { label: "Files", icon: Files, chords: ["Mod+Shift+E"], run: goTo("files") },
     { label: "Changes", icon: GitBranch, chords: ["Mod+Shift+U"], run: goTo("changes") },
     { label: "Ports and preview", icon: Globe, inMenu: true, run: goTo("preview") },
+    { label: "Open on another device", icon: Smartphone, inMenu: true, run: () => showPairingLink(workspace.session) },
     { label: "Recent calls", icon: ChartNoAxesGantt, inMenu: true, run: goTo("calls") },
     { label: "Save", icon: Save, chords: ["Mod+S"], run: () => editors.save() },
     { label: "New file", icon: FilePlus, run: () => createFile(ide, workspace.root) },
@@ -108,9 +112,14 @@ export function commandsOf(ide: Ide): Command[] {
 }
 
 async function disconnect({ workspace, terminals }: Ide): Promise<void> {
-  const text = terminals.all.value?.some((shell) => !shell.isJob)
-    ? "Terminals and the commands in them end. Unsaved text is kept for next time."
-    : "Terminals keep running on the host. Unsaved text is kept for next time.";
+  let effect = "Terminals keep running on the host.";
+  if (terminals.all.value?.some((shell) => !shell.isJob)) {
+    effect =
+      workspace.link.value.status === "reconnecting"
+        ? "The relay is out of reach, so terminals keep running until it stops waiting for this page. Then they end."
+        : "Terminals and the commands in them end.";
+  }
+  const text = `${effect} Unsaved text is kept for next time.`;
   if (!(await confirm("Disconnect?", text, "Disconnect"))) return;
   await workspace.session.end();
   location.reload();
@@ -119,9 +128,12 @@ async function disconnect({ workspace, terminals }: Ide): Promise<void> {
 async function forget({ workspace }: Ide): Promise<void> {
   // They would keep the databases from being deleted, and store their own state again.
   if (await hasOtherTabs()) return toast("Close this page's other tabs first.");
-  const text = "This disconnects, and deletes unsaved text, conversations, API keys and settings, for every folder.";
+  const text =
+    "This disconnects and unpairs this browser, and deletes its unsaved text, API keys and settings, for every " +
+    "folder. Conversations and terminals on the host stay.";
   if (!(await confirm("Forget everything?", text, "Forget"))) return;
   await workspace.session.end();
+  await unpair(workspace.session.login);
   await forgetEverything();
   location.reload();
 }

@@ -1,10 +1,8 @@
-/** The state of the link, always, and a notice when the session has ended. */
+/** The state of the link, and of the open file. */
 import { useSignal } from "@preact/signals";
 import { GitBranch } from "lucide-preact";
 import { useEffect } from "preact/hooks";
-import { Button, Notice } from "../ui/controls.tsx";
 import { duration } from "../ui/format.ts";
-import { explain } from "../workspace/errors.ts";
 import { useIde } from "./ide.ts";
 
 const STATES = {
@@ -17,7 +15,7 @@ const STATES = {
 
 export function StatusBar() {
   const { workspace, git } = useIde();
-  const { status } = workspace.link.value;
+  const status = workspace.session.tokens.refusal.value ? "idle" : workspace.link.value.status;
   const repository = git.status.value;
   return (
     <footer class={`status-bar ${status}`}>
@@ -65,29 +63,5 @@ function FileStatus() {
       <span class="wide-only">{format.ends === "Mixed" ? "Mixed line ends" : format.ends}</span>
       <span class="wide-only">{buffer.language.value}</span>
     </>
-  );
-}
-
-export function SessionNotice() {
-  const { workspace, watcher } = useIde();
-  const { session } = workspace;
-  const { status, reason } = workspace.link.value;
-  if (status !== "idle" || !reason) return null;
-  // A failure comes back as the link's state.
-  const reconnect = () =>
-    session.connection.info().then(
-      () => watcher.refresh(),
-      () => {},
-    );
-  const needsToken = ["expired", "revoked", "unauthorized", "forbidden"].includes(reason.code);
-  const actions = (
-    <Button tone="primary" onClick={needsToken ? () => session.askForToken() : reconnect}>
-      {needsToken ? "Enter a new token" : "Reconnect"}
-    </Button>
-  );
-  return (
-    <Notice tone="error" actions={actions}>
-      {explain(reason)} Unsaved text is kept.
-    </Notice>
   );
 }

@@ -16,11 +16,12 @@ import { lazy } from "../ui/lazy.tsx";
 import { TabStrip } from "../ui/tab-strip.tsx";
 import { PhoneNavigation, TitleBar } from "./chrome.tsx";
 import { commandsOf } from "./commands.ts";
+import { ConnectionNotice } from "./connection-notice.tsx";
 import { createIde, type Ide, IdeContext, useIde } from "./ide.ts";
 import { focusPane, listenForKeys } from "./keys.ts";
 import type { Closable } from "./panes.ts";
 import { Splitter } from "./splitter.tsx";
-import { SessionNotice, StatusBar } from "./status-bar.tsx";
+import { StatusBar } from "./status-bar.tsx";
 import "./workbench.css";
 
 const TerminalView = lazy(async () => (await import("../terminal/terminal-view.tsx")).TerminalView);
@@ -43,7 +44,7 @@ export function Workbench({ session }: { session: Session }) {
     <IdeContext.Provider value={ide}>
       <div class="workbench">
         <TitleBar />
-        <SessionNotice />
+        <ConnectionNotice />
         <main style={Object.fromEntries(CLOSABLE.map((pane) => [`--${pane}`, `${panes.size(pane)}px`]))}>
           <section id="side" class="column" aria-label="Sidebar" hidden={!panes.shows("side")}>
             <Sidebar />

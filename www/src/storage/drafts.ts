@@ -3,11 +3,28 @@ import { compile } from "@earendil-works/pi-schema";
 import { createStore, promisifyRequest } from "idb-keyval";
 import type { DraftChange, DraftKey, DraftStore, StoredDraft } from "../editor/copies/ports.ts";
 import { Draft, PREFIX } from "./formats.ts";
+import { isOtherSpelling } from "./workspace-key.ts";
 
 const transact = createStore(`${PREFIX}drafts`, "drafts");
 
 /** The id of a draft from the first release, which kept one for each file under a key without an id. */
 const NO_ID = "";
+
+/** For a page that has no workspace open. */
+export function draftsOfAllWorkspaces(): Promise<{ key: string; target: string; path: string; content: string }[]> {
+  return transact("readonly", async (store) => {
+    const [keys, values] = await Promise.all([
+      promisifyRequest(store.getAllKeys()),
+      promisifyRequest<unknown[]>(store.getAll()),
+    ]);
+    const { check } = compile(Draft);
+    return values.flatMap((value, index) => {
+      const [workspace = "", path = ""] = keys[index] as string[];
+      const [, target] = JSON.parse(workspace);
+      return check(value) ? [{ key: JSON.stringify(keys[index]), target, path, content: value.content }] : [];
+    });
+  });
+}
 
 export class Drafts implements DraftStore {
   private readonly otherTabs: BroadcastChannel;
@@ -22,7 +39,8 @@ export class Drafts implements DraftStore {
     this.otherTabs.onmessage = ({ data }: MessageEvent<DraftChange>) => onChange(data);
   }
 
-  all(): Promise<StoredDraft[]> {
+  async all(): Promise<StoredDraft[]> {
+    await this.adoptOtherSpellings();
     return transact("readonly", async (store) => {
       // Arrays sort after every string.
       const range = IDBKeyRange.bound([this.workspace], [this.workspace, []]);
@@ -52,6 +70,19 @@ export class Drafts implements DraftStore {
     });
     if (removed.length > 0) this.otherTabs.postMessage({ removed, added });
     for (const { path, id } of removed) if (id === NO_ID) this.tellFirstRelease(path);
+  }
+
+  /** Moves drafts here that were stored under another spelling of the relay's address. None replaces another. */
+  private adoptOtherSpellings(): Promise<void> {
+    return transact("readwrite", async (store) => {
+      for (const key of (await promisifyRequest(store.getAllKeys())) as string[][]) {
+        const [workspace = "", path = "", id = NO_ID] = key;
+        if (!isOtherSpelling(workspace, this.workspace)) continue;
+        store.put(await promisifyRequest(store.get(key)), this.keyOf({ path, id: `${id}@${workspace}` }));
+        store.delete(key);
+      }
+      await promisifyRequest(store.transaction);
+    });
   }
 
   private keyOf({ path, id }: DraftKey): string[] {

@@ -10,8 +10,24 @@ export const PREFIX = "pi-env-ide/1/";
 const open = { open: true } as const;
 
 /** In sessionStorage, so that the token goes with the tab. */
-export const Login = obj({ url: str(), target: str(), cwd: str(), token: str(), ticket: opt(str()) }, open);
+export const Login = obj(
+  {
+    url: str(),
+    target: str(),
+    cwd: str(),
+    token: str(),
+    ticket: opt(str()),
+    /** The tab connects as a paired device, and `token` is empty. */
+    asDevice: opt(bool()),
+    /** A pairing link that the relay has not answered yet. */
+    pairing: opt(obj({ code: str(), credential: str() }, open)),
+  },
+  open,
+);
 export type Login = Static<typeof Login>;
+
+/** What makes this browser a paired device, by relay and target. */
+export const Credentials = map(str());
 
 /** What the form offers next time. */
 export const LastPlace = obj({ url: str(), target: str(), cwd: str() }, open);

@@ -38,6 +38,9 @@ export function stored<T>(area: Area, key: string, format: Schema<T>, initial: T
 /** Removes all of ours. A database that is open goes once the page has. */
 export async function forgetEverything(): Promise<void> {
   for (const { name } of await indexedDB.databases()) if (name?.startsWith(PREFIX)) indexedDB.deleteDatabase(name);
+  for (const name of (await globalThis.caches?.keys()) ?? [])
+    if (name.startsWith("pi-env-ide/")) await caches.delete(name);
+  await (await navigator.serviceWorker?.getRegistration())?.unregister();
   for (const area of [localStorage, sessionStorage]) {
     for (const key of Object.keys(area)) if (key.startsWith(PREFIX)) area.removeItem(key);
   }

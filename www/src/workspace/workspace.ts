@@ -10,6 +10,7 @@ import { signal } from "@preact/signals";
 import { RemoteExecutionEnv } from "pi-env-web";
 import { Recorder } from "../calls/recorder.ts";
 import type { Session } from "../connect/session.ts";
+import { adoptOtherSpellings, workspaceKey } from "../storage/workspace-key.ts";
 import { unwrap } from "./errors.ts";
 import { baseName, relativeTo, visible } from "./paths.ts";
 
@@ -38,9 +39,8 @@ export class Workspace {
     const { connection, login, root } = session;
     this.root = root;
     this.name = visible(baseName(root));
-    // The page's own relay goes unnamed: the origin already sets its data apart.
-    const relay = login.url === `${location.origin}/` ? "" : login.url;
-    this.key = JSON.stringify([relay, login.target, root]);
+    this.key = workspaceKey(login.url, login.target, root);
+    adoptOtherSpellings(this.key);
     this.env = new RemoteExecutionEnv({ connection, id: `pi-env:${login.target}`, cwd: root });
     this.recorder = new Recorder(() => connection.stats().roundTripMs);
     this.link = signal(connection.state);

@@ -75,7 +75,7 @@ impl Relay {
             return Err(Refusal::new(code, code));
         }
         let (grants, valid_for) = (Grant::ALL.into_iter().collect(), Duration::from_secs(1_000_000));
-        let pass = Pass { subject: "me".into(), grants, issued_at: 0, valid_for };
+        let pass = Pass { subject: "me".into(), root: None, grants, device: None, issued_at: 0, valid_for };
         match self.session.as_mut().filter(|_| self.session_id == open.session) {
             Some(session) => {
                 if session.handle_open(now, open, &pass)? == Arrival::Late {

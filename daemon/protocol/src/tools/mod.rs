@@ -6,8 +6,8 @@
 
 pub mod jobs;
 pub mod ports;
-pub mod storage;
 pub mod search;
+pub mod storage;
 
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,9 @@ impl Tool {
     /// The grant that starting this tool needs. Its credit and input need the same.
     pub fn access(&self) -> Access {
         match self {
-            Self::Job(_) | Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) | Self::Storage(_) => Access::Exec,
+            Self::Job(_) | Self::ListJobs { .. } | Self::ListPorts | Self::OpenPort(_) | Self::Storage(_) => {
+                Access::Exec
+            }
             Self::Search(_) => Access::Read,
         }
     }

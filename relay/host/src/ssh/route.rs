@@ -89,7 +89,7 @@ impl Ssh<'_> {
         let (host, port) = (address.host.clone(), address.port.unwrap_or(22));
         let usual_name = if port == 22 { host.clone() } else { format!("[{host}]:{port}") };
         let server = format!("{host} port {port}");
-        Stop { address, via: None, usual_name, principal: host, server, name, is_jump: false }
+        Stop { address, via: None, usual_name, principal: host, server, name, is_jump: false, has_agent: false }
     }
 
     /// The lines for `stop` in the known_hosts files that the user's own ssh reads.

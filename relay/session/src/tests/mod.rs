@@ -23,7 +23,14 @@ const MIB: usize = 1024 * 1024;
 
 fn pass(grants: &[Grant], seconds: u64) -> Pass {
     let grants = grants.iter().copied().collect();
-    Pass { subject: "me".into(), root: None, grants, issued_at: 0, valid_for: Duration::from_secs(seconds) }
+    Pass {
+        subject: "me".into(),
+        root: None,
+        grants,
+        device: None,
+        issued_at: 0,
+        valid_for: Duration::from_secs(seconds),
+    }
 }
 
 fn full_pass() -> Pass {

@@ -1,18 +1,22 @@
-//! The answers of the routes. A failure is `{code, message}`, with the status that goes with its code.
+//! Bodies and answers of the routes that speak JSON. A failure is `{code, message}`, with the status that goes with its code.
 
 use bytes::Bytes;
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::StatusCode;
+use hyper::body::Incoming;
 use hyper::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use pi_env_host::Code;
 use serde_json::{Value, json};
 
+use crate::config::Config;
 use crate::refusal::{Refusal, code};
 
 // The codes that only these routes have. `docs/enrolment.md` lists them.
 pub const CONFLICT: &str = "conflict";
 pub const INVALID_NAME: &str = "invalid_name";
 pub const INVALID_REQUEST: &str = "invalid_request";
+
+const MAX_BODY_BYTES: usize = 16 * 1024;
 
 pub type Response = hyper::Response<Full<Bytes>>;
 
@@ -77,4 +81,19 @@ pub fn empty(status: StatusCode) -> Response {
     *response.status_mut() = status;
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
+}
+
+pub async fn read_body(config: &Config, body: Incoming) -> Result<Vec<u8>, Failure> {
+    match tokio::time::timeout(config.limits.opening_time, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes().into()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            let message = format!("the body is larger than {MAX_BODY_BYTES} bytes");
+            Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, code::TOO_LARGE, message))
+        }
+        Ok(Err(error)) => Err(Failure::bad_request(format!("the body cannot be read ({error})"))),
+        Err(_) => {
+            let message = "the body did not arrive within the relay's `limits.opening_time`";
+            Err(Failure::new(StatusCode::REQUEST_TIMEOUT, INVALID_REQUEST, message))
+        }
+    }
 }
