@@ -2,7 +2,7 @@
  * The `FileSystem` that Pi's JSONL storage works on. Reads come from a copy that the host has sent in one piece, and the
  * writes of a commit travel together. So opening costs one round trip, and so does each commit.
  */
-import { err, FileError, type FileSystem, ok } from "@earendil-works/pi-durable/env";
+import { err, FileError, type FileSystem, ok, type Result } from "@earendil-works/pi-durable/env";
 
 /** One step of a commit, as the host tool `storage` takes it. */
 export interface FileChange {
@@ -25,12 +25,12 @@ export function mirroredFiles(
   // Pi's tidying after a commit waits here for the next one. If it is lost, the next open does it again.
   const queued: FileChange[] = [];
   const staged = new Map<string, string>();
-  const queue = async (change: FileChange) => {
+  const queue = async (change: FileChange): Promise<Result<void, FileError>> => {
     queued.push(change);
     return ok(undefined);
   };
   const blobOf = (file: string) => new Blob([...(files.get(file) ?? [])]);
-  const missing = (file: string) => err(new FileError("not_found", `the storage has no ${file}`, file));
+  const missing = (file: string) => err<never, FileError>(new FileError("not_found", `the storage has no ${file}`, file));
   const infoOf = (name: string) => ({ name, path: name, kind: "file", size: blobOf(name).size, mtimeMs: 0 }) as const;
 
   const used: Partial<FileSystem> = {
