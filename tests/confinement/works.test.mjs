@@ -1,10 +1,11 @@
 // What must keep working in a confined session.
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { getJob, listJobs, openTerminal, startJob } from "pi-env-web";
+import { exposePort, getJob, listJobs, openTerminal, startJob } from "pi-env-web";
 import { Collector, sh } from "../loads/host.mjs";
+import { GRANTS, startApp, startPreviews, Visitor } from "../previews/support.mjs";
 import runSuite from "../runtimes/suite/index.mjs";
 import { context, follower, getOrThrow, tempDir, waitFor } from "../support/index.mjs";
 import { HOSTS, startConfined, useConfined } from "./support.mjs";
@@ -85,4 +86,19 @@ test("a program on PATH outside the root does not hide the system's program of t
   t.after(() => chain.stop());
   assert.match(await sh(chain.free, "git --version"), /has its own/);
   assert.match(await sh(chain.env, "git --version"), /^git version/);
+});
+
+test("a preview works, and the daemon that carries it is confined too", async (t) => {
+  const chain = await startPreviews();
+  t.after(() => chain.stop());
+  const [root, app] = [await chain.folder(), await startApp(t)];
+  const connection = chain.connect({ token: await chain.relay.token({ allow: GRANTS, root }) });
+  const visitor = await Visitor.open((await exposePort(connection, { port: app.port })).url);
+  assert.equal((await visitor.fetch()).text, "hello");
+
+  await connection.close();
+  rmSync(root, { recursive: true });
+  await chain.relay.restart();
+  assert.equal((await visitor.fetch()).problem, "host_down");
+  assert.equal((await (await chain.visit(app.port)).fetch()).text, "hello");
 });

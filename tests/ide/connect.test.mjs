@@ -185,3 +185,34 @@ test("Disconnect forgets the token, and leaves the terminals running", async (t)
   assert.ok(!(await storage(ide, "sessionStorage")).includes(stage.chain.token));
   assert.ok(isAlive(pid));
 });
+
+test("unsaved text is found under any spelling of the relay's address, also where the first release put it", async (t) => {
+  const root = stage.folder({ "a.txt": "a", "b.txt": "b" });
+  const { httpUrl, url } = stage.chain.proxy;
+  const ide = await stage.visitor(t);
+  const openAs = async (spelling) => {
+    await ide.page.goto("about:blank");
+    await ide.page.goto(stage.link(root, { url: spelling }).replace(/.*#/, `${site.url}/dist/#`));
+  };
+  await openAs(httpUrl);
+  await ide.press("Connect");
+  await ide.openFile("a.txt");
+  await ide.type("!");
+  await ide.page.evaluate(
+    async (key) => {
+      const request = indexedDB.open("pi-env-ide/1/drafts");
+      await new Promise((resolve) => request.addEventListener("success", resolve));
+      const transaction = request.result.transaction("drafts", "readwrite");
+      transaction.objectStore("drafts").put({ content: "b of the release", base: null }, key);
+      await new Promise((resolve) => transaction.addEventListener("complete", resolve));
+    },
+    [JSON.stringify([url, "ssh", root]), join(root, "b.txt")],
+  );
+  for (const spelling of [`${url}/`, `${httpUrl.toUpperCase()}//`]) {
+    await openAs(spelling);
+    await ide.openFile("a.txt");
+    await becomes(ide.text, "a!");
+    await ide.openFile("b.txt");
+    await becomes(ide.text, "b of the release");
+  }
+});

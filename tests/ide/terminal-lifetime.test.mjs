@@ -192,5 +192,17 @@ describe("on a daemon without jobs", () => {
     await becomes(() => isAlive(shell.pid), false);
   });
 
+  test("Disconnect during an outage does not claim that the terminal ends", async (t) => {
+    const ide = await stock.open(t, stock.folder());
+    const { pid } = await markShell(ide);
+    stock.chain.proxy.refuse();
+    await becomes(ide.linkState, /Reconnecting/);
+    await ide.command("Disconnect");
+    await ide.sees("terminals keep running until");
+    await ide.press("Disconnect", ide.dialog);
+    await ide.button("Connect").waitFor();
+    assert.ok(isAlive(pid));
+  });
+
   test("a terminal outlives its token", (t) => outliveToken(t, stock));
 });

@@ -30,7 +30,8 @@ export function mirroredFiles(
     return ok(undefined);
   };
   const blobOf = (file: string) => new Blob([...(files.get(file) ?? [])]);
-  const missing = (file: string) => err<never, FileError>(new FileError("not_found", `the storage has no ${file}`, file));
+  const missing = (file: string) =>
+    err<never, FileError>(new FileError("not_found", `the storage has no ${file}`, file));
   const infoOf = (name: string) => ({ name, path: name, kind: "file", size: blobOf(name).size, mtimeMs: 0 }) as const;
 
   const used: Partial<FileSystem> = {
