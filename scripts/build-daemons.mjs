@@ -5,7 +5,7 @@ import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { RELEASE, TARGET } from "./lib/paths.mjs";
 import { daemonFile, PLATFORMS, platformNamed, recipeFor } from "./lib/platforms.mjs";
-import { announce, main, run, Stop, USER_ENV } from "./lib/shell.mjs";
+import { announce, capture, main, run, Stop, USER_ENV } from "./lib/shell.mjs";
 import { ensureTools, missingTools } from "./lib/tools.mjs";
 
 /** @typedef {import("./lib/platforms.mjs").Platform} Platform */
@@ -23,6 +23,13 @@ async function check(platforms) {
   await run("cargo", ["clippy", "-p", "pi-env", "--locked", ...targets, "--", "-D", "warnings"]);
 }
 
+/** Has the linker merge equal functions, and pack the 200 KB of relocations that Unicode's tables need. */
+function sizeFlags() {
+  // Rust's copy of musl reads packed relocations since 1.93.
+  const readsPacked = Number(capture("rustc", ["--version"])?.split(".")[1]) >= 93;
+  return `-C link-arg=--icf=all${readsPacked ? " -C link-arg=--pack-dyn-relocs=relr" : ""}`;
+}
+
 /**
  * @param {Platform} platform
  * @param {Recipe} recipe
@@ -32,10 +39,12 @@ async function link(platform, { triple, tools, command, linker, features }, out)
   await ensureTools(["cc", `rust:${triple}`, ...tools]);
   announce(`Building the daemon for ${platform}`);
   const flags = ["--locked", "--profile", "daemon", "--target", triple, ...(features ? ["--features", features] : [])];
-  const chosenLinker = linker ? { [`CARGO_TARGET_${triple.toUpperCase().replaceAll("-", "_")}_LINKER`]: linker } : {};
+  const variable = `CARGO_TARGET_${triple.toUpperCase().replaceAll("-", "_")}`;
+  const chosenLinker = linker ? { [`${variable}_LINKER`]: linker } : {};
+  const shrinking = triple.endsWith("-musl") ? { [`${variable}_RUSTFLAGS`]: sizeFlags() } : {};
   // MinGW's tools leave their temporary files behind.
   const TMPDIR = mkdtempSync(join(tmpdir(), "pi-env-build"));
-  const env = { ...chosenLinker, ...zigSettings(), TMPDIR };
+  const env = { ...chosenLinker, ...shrinking, ...zigSettings(), TMPDIR };
   await run("cargo", [command, "-p", "pi-env", ...flags], { env }).finally(() => rmSync(TMPDIR, { recursive: true }));
 
   const file = join(out, daemonFile(platform));

@@ -32,7 +32,13 @@ pub async fn examine(
         note(Finding::Works(Step::Ssh, version));
         Step::ALL.into_iter().filter(|step| *step > Step::Ssh).collect()
     };
-    let mut daemon = hosts.launch(target, progress).await.inspect_err(|diagnosis| {
+    let mut launched = hosts.launch(target, progress).await;
+    // Whoever asks has probably just fixed the last failure, and must not be shown that one again.
+    if let Some(wait) = launched.as_ref().err().and_then(|diagnosis| diagnosis.retry_after) {
+        tokio::time::sleep(wait).await;
+        launched = hosts.launch(target, progress).await;
+    }
+    let mut daemon = launched.inspect_err(|diagnosis| {
         let passed = steps.iter().take_while(|step| **step < diagnosis.step());
         passed.for_each(|step| note(Finding::Works(*step, String::new())));
     })?;

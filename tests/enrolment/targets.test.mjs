@@ -169,7 +169,9 @@ test("ssh gets the address, and none of the relay user's config, keys or agent",
   // Records the settings that ssh arrives at for each connection.
   const script = `case " $* " in *" -T "*) ${which("ssh")} -G "$@" >${folder}/settings;; esac\nexec ${which("ssh")} "$@"`;
   writeFileSync(join(folder, "ssh"), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
-  const relay = await enrollingRelay(t, { env, targets: { own: { ...sshd.machine, ssh_config: "/dev/null" } } });
+  const own = { ...sshd.machine, ssh_config: join(folder, "empty") };
+  writeFileSync(own.ssh_config, "");
+  const relay = await enrollingRelay(t, { env, targets: { own } });
   await relay.trust("own", sshd.fingerprint);
   assert.equal((await relay.outcome("own")).code, "accepted");
 

@@ -24,6 +24,8 @@ async function warmBuildFolder() {
     mkdirSync(join(copy, profile), { recursive: true });
     const parts = [".fingerprint", "build", "deps"].map((part) => join(dirname(RELEASE), profile, part));
     await output("cp", ["-Rp", ...parts.filter(existsSync), join(copy, profile)]);
+    // Cargo takes a crate from git to be unchanged, and would use whatever was once built of it.
+    globSync(join(copy, profile, ".fingerprint/pi-env*")).forEach(removeDir);
   }
   return copy;
 }
@@ -35,8 +37,8 @@ test("cargo install and npm install of a git URL give a relay and a client that 
 
   const prefix = tempDir("cargo");
   // Optimising would take minutes and show nothing more.
-  const quickly = ["pi-env", "pi-env-host", "pi-env-relay"].map(
-    (name) => `--config=profile.release.package.${name}.opt-level=0`,
+  const quickly = ["", "-common", "-host", "-protocol", "-relay", "-screen", "-session", "-tools"].map(
+    (name) => `--config=profile.release.package.pi-env${name}.opt-level=0`,
   );
   const install = ["install", "--locked", "--git", `file://${repository}`, "pi-env-relay"];
   await output("cargo", [...install, "--root", prefix, ...quickly], { cwd: prefix, env });

@@ -16,7 +16,7 @@ export function readPage(path) {
   const source = readFileSync(join(ROOT, path), "utf8");
   const page = { path, samples: [], links: [], anchors: [] };
   const slugger = new Slugger();
-  const plainText = (token) => token.tokens?.map(plainText).join("") ?? token.text;
+  const plainText = (token) => token.tokens?.map(plainText).join("") ?? token.raw;
   marked.walkTokens(marked.lexer(source), (token) => {
     if (token.type === "heading") page.anchors.push(slugger.slug(plainText(token)));
     if (token.type === "link" || token.type === "image") page.links.push(token.href);

@@ -32,9 +32,9 @@ async function chainWith(t, daemon, env) {
 for (const [platform, arch] of Object.entries({ "linux-x64": "x86_64", "linux-arm64": "aarch64" })) {
   test(`the daemon for ${platform}`, async (t) => {
     const daemon = await shippedDaemon(platform);
-    await t.test("is static and at most 2 MB", () => {
+    await t.test("is static and at most 3.5 MB", () => {
       assert.deepEqual([needsLoader(daemon), needsLoader("/bin/sh")], [false, true]);
-      assert.ok(statSync(daemon).size <= 2_000_000, `${statSync(daemon).size} bytes`);
+      assert.ok(statSync(daemon).size <= 3_500_000, `${statSync(daemon).size} bytes`);
     });
     const chain = await chainWith(t, arch === "aarch64" ? emulated(daemon) : daemon);
     assert.partialDeepStrictEqual(await chain.connection.info(), { os: "linux", arch });

@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 
@@ -20,7 +20,7 @@ export function removeDir(folder) {
 
 /** The IDE's terminals outlive the page, the relay and sshd. Killing the holder hangs its terminal up. */
 function endTerminalJobs(folder) {
-  if (!existsSync(folder)) return;
+  if (!existsSync(folder) || !statSync(folder).isDirectory()) return;
   for (const path of readdirSync(folder, { recursive: true }).filter((path) => path.endsWith("/started.json"))) {
     const job = dirname(join(folder, path));
     try {

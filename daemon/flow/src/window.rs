@@ -352,7 +352,10 @@ impl Window {
             idle.one_way += longer + (mark.sent_at - idle.measured_at) * MAX_CLOCK_DRIFT;
             idle.measured_at = mark.sent_at;
         }
-        (idle.round_trip, idle.one_way) = (idle.round_trip.min(round_trip), idle.one_way.min(one_way));
+        idle.one_way = idle.one_way.min(one_way);
+        // The first receipt may have waited behind a burst of requests. Every later round trip includes our own queue,
+        // so only leaving that out can correct the first.
+        idle.round_trip = idle.round_trip.min(round_trip - (one_way - idle.one_way));
         // `min` ignores a NaN.
         IdleDelays { round_trip: idle.round_trip.min(idle.one_way + self.peer_one_way).max(0.0), ..*idle }
     }

@@ -180,6 +180,7 @@ impl Backoff {
 impl Failure {
     fn repeated(&self, wait: Duration) -> Diagnosis {
         let mut diagnosis = self.diagnosis.clone();
+        diagnosis.retry_after = Some(wait);
         let seconds = wait.as_millis().div_ceil(1000);
         diagnosis.message += &format!("; the relay is backing off, and tries again in {seconds} s");
         if diagnosis.penalty != Penalty::LockedOut {

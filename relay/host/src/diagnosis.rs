@@ -127,6 +127,8 @@ pub struct Diagnosis {
     pub code: Code,
     /// What failed, why, and what to try.
     pub message: String,
+    /// Set if nothing was tried, because the relay is backing off. It is how long that lasts.
+    pub retry_after: Option<std::time::Duration>,
     step: Step,
     pub(crate) penalty: Penalty,
 }
@@ -134,7 +136,7 @@ pub struct Diagnosis {
 impl Diagnosis {
     /// A diagnosis at its code's usual step.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), step: code.step(), penalty: Penalty::None }
+        Self { code, message: message.into(), retry_after: None, step: code.step(), penalty: Penalty::None }
     }
 
     /// The first step that did not work.
