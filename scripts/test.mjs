@@ -96,7 +96,8 @@ await main(async () => {
   const unknown = names.find((name) => !all.some((job) => job.name === name));
   if (unknown) throw new Stop(`no area is named "${unknown}"; choose among ${all.map((job) => job.name).join(", ")}`);
   /** @param {{name: string}} job */
-  const isChosen = ({ name }) => names.length === 0 || names.includes(name);
+  const isChosen = ({ name }) =>
+    names.length === 0 ? !areas.some((area) => area.name === name && area.optional) : names.includes(name);
 
   const lintTools = isChosen({ name: "lint" }) ? ["clippy", "rustfmt", "rust:wasm32-unknown-unknown"] : [];
   const rustTools = isChosen({ name: "rust" }) ? ["sshd"] : [];

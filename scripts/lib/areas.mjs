@@ -12,6 +12,7 @@ import { ensurePackages, ensureTools } from "./tools.mjs";
  * @property {boolean} alone Whether it cannot share the machine with another area.
  * @property {boolean} slow Whether it takes minutes, and so should start first.
  * @property {boolean} released Whether it runs the last release, which is then built too.
+ * @property {boolean} optional Whether it runs only when it is named, as for a large download.
  * @property {string[]} files Its tests, relative to the checkout.
  */
 
@@ -29,6 +30,7 @@ export function readArea(name) {
     alone: false,
     slow: false,
     released: false,
+    optional: false,
     ...given,
     files: testsUnder(join("tests", name)),
   };

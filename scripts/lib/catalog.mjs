@@ -93,6 +93,10 @@ const CATALOG = {
   unshare: { apt: "util-linux" },
   vim: { apt: "vim", conda: "vim" },
 
+  llama: { programs: ["llama-server"], conda: "llama.cpp=*=cpu*" },
+  // They turn a model of Hugging Face into a file for llama.cpp.
+  gguf: { programs: ["gguf-dump"], pip: "gguf safetensors ml_dtypes huggingface_hub" },
+
   mingw: { programs: ["x86_64-w64-mingw32-gcc"], apt: "gcc-mingw-w64-x86-64" },
   "node.exe": {
     programs: [],

@@ -14,6 +14,7 @@ import {
   ToolTask,
 } from "@earendil-works/pi-durable";
 import { CodingTools } from "@earendil-works/pi-durable/tools";
+import { compactionFor } from "../../www/src/agent/model/context-size.ts";
 import type { OpenArm } from "./arms/arm.ts";
 import type { Limits } from "./plan.ts";
 import type { Measures, Observed } from "./results.ts";
@@ -43,7 +44,12 @@ export async function runAgent(arm: OpenArm, { models, model, limits, instructio
   const harness = await Harness.open(new MemoryStorage(), { models, registry, env: () => arm.env }, context);
   let timer: NodeJS.Timeout | undefined;
   try {
-    const agent = { model: { provider: model.provider, modelId: model.id }, instructions, maxTurns: limits.turns };
+    const agent = {
+      model: { provider: model.provider, modelId: model.id },
+      instructions,
+      maxTurns: limits.turns,
+      compaction: compactionFor(model),
+    };
     const root = await harness.root(context, { agent });
     const began = performance.now();
     const submission = await root.submit({ type: "input", content: prompt }, context);

@@ -1,4 +1,4 @@
-/** The model that `PI_PROVIDER` and `PI_MODEL` name: one of pi-ai's, or a script on its `faux` provider. */
+/** The model that `PI_PROVIDER` and `PI_MODEL` name: one of pi-ai's, one on the server at `PI_BASE_URL`, or a script on its `faux` provider. */
 import type { Api, AssistantMessage, Message, Model } from "@earendil-works/pi-ai";
 import { createModels, type Models } from "@earendil-works/pi-ai/models";
 import {
@@ -7,6 +7,8 @@ import {
   fauxProvider,
   fauxToolCall,
 } from "@earendil-works/pi-ai/providers/faux";
+import { guarded } from "../../www/src/agent/model/guard.ts";
+import { listServedModels, OWN_SERVER, ownServer } from "../../www/src/agent/model/own-server.ts";
 import type { Case } from "./case.ts";
 import { Refusal } from "./refusal.ts";
 
@@ -39,6 +41,8 @@ export async function chooseModel(provider: string | undefined, id: string | und
     throw new Refusal(`faux has no model "${id}"; set PI_MODEL to one of ${Object.keys(SCRIPTS).join(", ")}`);
   }
 
+  if (provider === OWN_SERVER) return servedModel(process.env.PI_BASE_URL, id);
+
   const models = (await import("@earendil-works/pi-ai/providers/all")).builtinModels();
   const ids = (list: readonly { id: string }[]) => list.map((each) => each.id).join(", ");
   if (!models.getProvider(provider)) {
@@ -52,6 +56,25 @@ export async function chooseModel(provider: string | undefined, id: string | und
     throw new Refusal(`${provider} has no key; set the variable that pi-ai reads for it, such as OPENAI_API_KEY`);
   }
   return { models, model, scripted: false } satisfies ChosenModel;
+}
+
+/** As the IDE would use it, so that a model with a small context has room to answer. */
+async function servedModel(baseUrl: string | undefined, id: string): Promise<ChosenModel> {
+  if (!baseUrl) throw new Refusal("set PI_BASE_URL to the server's address, such as http://127.0.0.1:8080/v1");
+  const key = process.env.PI_API_KEY ?? "";
+  const served = await listServedModels(baseUrl, key).catch((error: Error) => {
+    throw new Refusal(`cannot list the models at ${baseUrl} (${error.message}); check PI_BASE_URL and PI_API_KEY`);
+  });
+  const { contextTokens = 128_000 } = served.find((model) => model.id === id) ?? {};
+  const models = createModels();
+  models.setProvider(guarded(ownServer({ baseUrl, model: id, contextTokens }, key || "none"), {}));
+  const model = models.getModel(OWN_SERVER, id);
+  if (!model || !served.some((each) => each.id === id)) {
+    throw new Refusal(
+      `${baseUrl} has no model "${id}"; set PI_MODEL to one of ${served.map((each) => each.id).join(", ")}`,
+    );
+  }
+  return { models, model, scripted: false };
 }
 
 export function scriptedModel(id: string, script: Script, cases: Case[]): ChosenModel {

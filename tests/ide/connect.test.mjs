@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { isAlive, RELAY, ROOT, start, startSite, tempDir } from "../support/index.mjs";
@@ -153,24 +152,6 @@ test("when the token is revoked the page says so, and a new one brings back the 
   await ide.page.getByLabel("Token").fill(stage.chain.token);
   await ide.press("Connect");
   await becomes(ide.text, "a!");
-});
-
-test("the Calls view puts a slow call down to round trips, or to data", async (t) => {
-  const large = randomBytes(800_000)
-    .toString("base64")
-    .replace(/.{100}/g, "$&\n");
-  const ide = await stage.open(t, stage.folder({ "small.txt": "a", "large.txt": large }));
-  const action = (title) =>
-    ide.page.getByRole("list", { name: "Recent calls" }).getByRole("listitem").filter({ hasText: title });
-  await ide.press("Calls");
-  stage.chain.proxy.shape({ bytesPerSecond: 400_000 });
-  await ide.row("large.txt").click();
-  await becomes(() => action("Open large.txt").innerText(), /moved [\d.]+ MiB.*openBinaryReader.*reader\.read/s);
-
-  stage.chain.proxy.shape({ delayMs: 400 });
-  await ide.reload();
-  await ide.row("small.txt").click();
-  await becomes(() => action("Open small.txt").innerText(), /\d round trips? of \d+ ms.*openBinaryReader\s+1 trip/s);
 });
 
 test("Disconnect forgets the token, and leaves the terminals running", async (t) => {

@@ -269,12 +269,14 @@ export class Ide {
   }
 
   /** Points the agent at a scripted model. */
-  async setModel(model, { key = "", approve = true } = {}) {
+  async setModel(model, { key = "", approve = true, silenceSeconds } = {}) {
     await this.pane("Agent");
     await this.press("Model settings");
     await this.page.getByLabel("Provider").selectOption("OpenAI-compatible server");
     await this.page.getByLabel("Base URL").fill(model.url);
     await this.page.getByLabel("Model", { exact: true }).fill(model.model);
+    if (model.contextTokens) await this.page.getByLabel("Context window").fill(String(model.contextTokens));
+    if (silenceSeconds) await this.page.getByLabel("Seconds of silence").fill(String(silenceSeconds));
     await this.page.getByLabel("API key").fill(key);
     await this.page.getByLabel("Ask before commands and writes").setChecked(approve);
     await this.press("Save settings");

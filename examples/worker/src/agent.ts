@@ -7,7 +7,7 @@ import { openDurableObjectSqliteStorage } from "@earendil-works/pi-durable/stora
 import { CodingTools } from "@earendil-works/pi-durable/tools";
 import { DurableBash } from "pi-env-web/durable";
 import { type Host, openHost } from "./host";
-import { modelOf, modelsOf } from "./model";
+import { compactionOf, modelOf, modelsOf } from "./model";
 import type { Settings } from "./settings";
 
 /** While there is work, an alarm this far ahead brings back an object that was evicted. */
@@ -70,7 +70,7 @@ export class Agent extends DurableObject<Settings> {
     };
     const onWake = (wake: Wake) => void this.#follow(wake).catch(() => this.ctx.abort("cannot set the alarm"));
     const storage = await openDurableObjectSqliteStorage(this.ctx.storage);
-    const settings = { restartLimit: RESTART_LIMIT };
+    const settings = { restartLimit: RESTART_LIMIT, compaction: compactionOf(this.env) };
     this.#harness = await Harness.open(
       storage,
       { models: modelsOf(this.env), registry, settings, env, onWake },

@@ -30,7 +30,9 @@ export type Host = ReturnType<typeof openHost>;
 /** Dials on first use. A connection that is not closed keeps its ssh login for the relay's whole grace period. */
 export function openHost({ RELAY_URL, RELAY_TOKEN, TARGET, CWD }: Settings) {
   const connection = connect({ url: RELAY_URL, token: RELAY_TOKEN, target: TARGET });
-  const env = new RemoteExecutionEnv({ connection, id: `pi-env:${TARGET}`, cwd: CWD });
+  // Nobody is there to close an editor, so `git commit` without a message must fail and not wait.
+  const shellEnv = { GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0" };
+  const env = new RemoteExecutionEnv({ connection, id: `pi-env:${TARGET}`, cwd: CWD, shellEnv });
   return { connection, env, close: () => connection.close() };
 }
 

@@ -15,5 +15,7 @@ export interface Settings {
   /** An OpenAI-compatible API, such as https://api.openai.com/v1. Only agents need it. */
   MODEL_URL?: string;
   MODEL_ID?: string;
+  /** The size of its context in tokens, if that is not 128,000. */
+  MODEL_CONTEXT?: string;
   MODEL_API_KEY?: string;
 }

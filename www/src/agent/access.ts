@@ -7,6 +7,7 @@ import { HANDOVER_MS } from "../storage/locks.ts";
 import { codeOf } from "../workspace/errors.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { lockBrowserStorage, openBrowserStorage } from "./browser-storage.ts";
+import { UNATTENDED_ENV } from "./extensions/commands.ts";
 
 /** An open conversation. */
 export interface Access {
@@ -71,5 +72,8 @@ export async function openInBrowser(workspace: Workspace, onWait: () => void, si
 }
 
 function toolsOn(connection: Connection, { env }: Workspace) {
-  return { connection, env: new RemoteExecutionEnv({ connection, id: env.id, cwd: env.cwd }) };
+  return {
+    connection,
+    env: new RemoteExecutionEnv({ connection, id: env.id, cwd: env.cwd, shellEnv: UNATTENDED_ENV }),
+  };
 }

@@ -7,11 +7,13 @@ import { Text } from "../storage/formats.ts";
 import { stored } from "../storage/stored.ts";
 import { touch } from "../ui/appearance.ts";
 import { Button, Empty, IconButton, Notice, Spinner } from "../ui/controls.tsx";
+import { confirm } from "../ui/dialog.tsx";
 import "./agent.css";
 import { Agent } from "./agent.ts";
 import { ConversationView } from "./conversation-view.tsx";
-import { hasModel, settings } from "./settings.ts";
-import { SettingsForm } from "./settings-form.tsx";
+import { asksFirst, hasModel, settings } from "./model/settings.ts";
+import { SettingsForm } from "./model/settings-form.tsx";
+import { ContextGauge, RunStatus } from "./run-status.tsx";
 
 export function AgentPane() {
   const ide = useIde();
@@ -33,7 +35,10 @@ export function AgentPane() {
       <div class="bar tabs agent-bar">
         <span class="clip view-title">{ready ? settings.value.model : "Agent"}</span>
         <span class="clip grow muted small">{spent(agent)}</span>
-        {agent.isOwner.value && <IconButton icon={SquarePen} label="New conversation" onClick={() => agent.reset()} />}
+        <ContextGauge agent={agent} />
+        {agent.isOwner.value && (
+          <IconButton icon={SquarePen} label="New conversation" onClick={() => startAfresh(agent)} />
+        )}
         <IconButton icon={Settings2} label="Model settings" pressed={editing.value} onClick={edit(!editing.value)} />
       </div>
       {editing.value ? (
@@ -43,6 +48,11 @@ export function AgentPane() {
       )}
     </>
   );
+}
+
+async function startAfresh(agent: Agent): Promise<void> {
+  const text = "The agent is still working. This stops it, and ends the command that it is running.";
+  if (!agent.live.value.run || (await confirm("Start a new conversation?", text, "Stop and start anew"))) agent.reset();
 }
 
 /** Without a model the page only views, so a run that waits in storage is not spent on a missing key. */
@@ -89,6 +99,13 @@ function Body({ agent, onSetModel }: { agent: Agent; onSetModel(): void }) {
   return (
     <>
       {agent.view.value ? <ConversationView agent={agent} /> : <div class="grow" />}
+      {(state.kind === "owner" || state.kind === "viewer" || agent.isStopping.value) && <RunStatus agent={agent} />}
+      {state.kind === "owner" && agent.allowsEdits.value && asksFirst.value && (
+        <div class="agent-status small">
+          <p class="grow muted">Edits in this folder are allowed.</p>
+          <Button onClick={() => agent.askAboutEdits()}>Ask again</Button>
+        </div>
+      )}
       {state.kind === "owner" ? <Composer agent={agent} /> : <NotOwner agent={agent} onSetModel={onSetModel} />}
     </>
   );
@@ -155,6 +172,10 @@ function Composer({ agent }: { agent: Agent }) {
     if (!(await agent.send(content))) text.value ||= content;
   }
 
+  function stop() {
+    text.value = [...agent.stop(), text.value].filter(Boolean).join("\n\n");
+  }
+
   return (
     <form class="composer" onSubmit={send}>
       <textarea
@@ -171,7 +192,7 @@ function Composer({ agent }: { agent: Agent }) {
           if (event.key === "Enter" && !event.shiftKey && !event.isComposing && !touch.value) void send(event);
         }}
       />
-      {busy && <IconButton icon={Square} label="Stop" onClick={() => agent.stop()} />}
+      {busy && <IconButton icon={Square} label="Stop" disabled={agent.isStopping.value} onClick={stop} />}
       <button type="submit" class="icon-button send" aria-label="Send" title="Send" disabled={empty}>
         <ArrowUp />
       </button>

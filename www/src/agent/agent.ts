@@ -1,10 +1,11 @@
 /** A Pi Durable harness in the page, on one conversation. Its `Attachment` says whether this page runs it or views it. */
-import { BACKGROUND_CONTEXT as context } from "@earendil-works/chord/context";
+import { BACKGROUND_CONTEXT as context, withAbortSignal } from "@earendil-works/chord/context";
 import { createModels, type Models } from "@earendil-works/pi-ai/models";
 import {
   type Conversation,
   ConversationTranscript,
   createRegistry,
+  defineExtension,
   Harness,
   type InboxState,
   type LiveState,
@@ -15,24 +16,36 @@ import {
   type UsageState,
 } from "@earendil-works/pi-durable";
 import { CodingTools } from "@earendil-works/pi-durable/tools";
-import { computed, signal } from "@preact/signals";
+import { computed, effect, signal } from "@preact/signals";
 import { DurableBash } from "pi-env-web/durable";
 import { toast } from "../ui/toast.tsx";
 import { explain } from "../workspace/errors.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Access } from "./access.ts";
 import { Attachment } from "./attachment.ts";
-import { approvals, DECISION_KEY, Decision, Prompt } from "./extensions.ts";
+import { Allowed, approvals, DECISION_KEY, Decision } from "./extensions/approvals.ts";
+import { backgroundTools } from "./extensions/background.ts";
+import { ChangedFiles, ChangedFilesEntry } from "./extensions/changed-files.ts";
+import { CommandTimeout } from "./extensions/commands.ts";
+import { Prompt } from "./extensions/prompt.ts";
+import { searchTool } from "./extensions/search.ts";
 import { MovedEntry, moveToHost } from "./migration.ts";
-import { modelsFor } from "./providers.ts";
-import { keyOf, settings } from "./settings.ts";
+import { compactionFor } from "./model/context-size.ts";
+import { modelsFor } from "./model/providers.ts";
+import { asksFirst, keyOf, settings } from "./model/settings.ts";
 
+/** How long the host gets to show that it is there, before something that must happen now or not at all. */
+const ANSWER_LIMIT_MS = 5000;
 /** Each reload, take-over or restart of the relay during a command counts, and Durable's default allows only 5. */
 const RESTART_LIMIT = 100;
 
-interface Running {
+interface Opened {
   harness: Harness;
   root: Conversation;
+}
+
+interface Running extends Opened {
+  access: Access;
 }
 
 export class Agent {
@@ -44,13 +57,22 @@ export class Agent {
   readonly usage = computed(() =>
     Object.values((this.view.value?.docs["pi.usage"] as UsageState | undefined)?.models ?? {}),
   );
+  /** Whether the connection that the conversation is on has its socket. */
+  readonly isConnected = signal(true);
+  /** The user has pressed Stop, and the host has yet to confirm it. */
+  readonly isStopping = signal(false);
+  /** Of the model that this page has set. */
+  readonly contextTokens = signal<number>();
+  /** Whether edits in the folder need no approval for the rest of this conversation. */
+  readonly allowsEdits = signal(false);
+  private readonly changedFiles: ChangedFiles;
   private readonly registry = createRegistry();
   /** Only while this page is the owner. */
   private running?: Running;
   /** What the view was last read from. A viewer has a new one for each change. */
-  private shown?: Running;
+  private shown?: Opened;
   private readonly transcript = new ConversationTranscript((query, limit, inner) =>
-    (this.shown as Running).root.entries(query, limit, undefined, inner),
+    (this.shown as Opened).root.entries(query, limit, undefined, inner),
   );
   private models: Models = createModels();
 
@@ -59,7 +81,11 @@ export class Agent {
     private readonly workspace: Workspace,
     storageName = `ide${workspace.root}`,
   ) {
-    for (const extension of [CodingTools, DurableBash, Prompt, approvals()]) this.registry.install(extension);
+    this.changedFiles = new ChangedFiles(workspace);
+    for (const extension of [CodingTools, DurableBash, CommandTimeout, Prompt]) this.registry.install(extension);
+    // Installing it again wakes a call that waits, which may then need no approval any more.
+    asksFirst.subscribe(() => this.registry.install(approvals(workspace)));
+    this.registry.install(this.changedFiles.extension);
     this.attachment = new Attachment(workspace, storageName, {
       own: (access, signal, onReady) => this.own(access, signal, onReady),
       view: (access, signal) => this.showNewest(access, signal),
@@ -71,16 +97,55 @@ export class Agent {
     return this.attempt(({ root }) => root.submit({ type: "input", content, whenBusy: "steer" }, context));
   }
 
-  stop(): void {
-    void this.attempt(({ root }) => root.abort(context));
+  /** Asks the model again, after a run that has ended without an answer. */
+  retry(): void {
+    void this.attempt(({ root }) => root.submit({ type: "continue" }, context));
+  }
+
+  /** Gives the messages that were queued, which the run would have taken and now never will. */
+  stop(): string[] {
+    const queued = this.inbox.value.flatMap((item) =>
+      "content" in item && typeof item.content === "string" ? [item.content] : [],
+    );
+    this.isStopping.value = true;
+    void this.finishStopping();
+    return queued;
+  }
+
+  /** If the session is lost first, it is called again once this page has the conversation back. */
+  private async finishStopping(): Promise<void> {
+    const { running } = this;
+    await running?.root.abort(context).catch(() => {});
+    // With the conversation in the browser, the abort succeeds while its cancel still waits for the link.
+    if ((await running?.access.env.exists(".", context))?.ok) this.isStopping.value = false;
   }
 
   /** Starts afresh. What was said stays in storage, but the model no longer sees it. */
   reset(): void {
-    void this.attempt(async ({ root }) => {
+    void this.attempt(async ({ root, access }) => {
+      // It would otherwise wait for the link, and take effect when the user has long gone on.
+      const probe = withAbortSignal(AbortSignal.timeout(ANSWER_LIMIT_MS), context);
+      if (!this.isConnected.value || !(await access.env.exists(".", probe)).ok) {
+        throw new Error("The host cannot be reached just now, so nothing has changed.");
+      }
       await root.abort(context);
+      await this.setAllowsEdits(root, false);
       await root.reset(undefined, context);
     });
+  }
+
+  /** Allows this call, and the edits that follow in this conversation. */
+  allowEdits(task: TaskId): void {
+    void this.attempt(({ root }) => this.setAllowsEdits(root, true)).then((isSet) => isSet && this.decide(task, true));
+  }
+
+  askAboutEdits(): void {
+    void this.attempt(({ root }) => this.setAllowsEdits(root, false));
+  }
+
+  private async setAllowsEdits(root: Conversation, edits: boolean): Promise<void> {
+    await root.commit(async (tx) => void Object.assign(await tx.doc(Allowed, root.id), { edits }), context);
+    this.allowsEdits.value = edits;
   }
 
   decide(task: TaskId, allow: boolean): void {
@@ -100,19 +165,23 @@ export class Agent {
 
   /** Takes up changed settings. */
   configure(): Promise<boolean> {
-    return this.attempt(async ({ root }) => {
-      await this.useModel(root);
-      this.registry.install(approvals());
-    });
+    return this.attempt(({ root }) => this.useModel(root));
   }
 
   private async useModel(root: Conversation): Promise<void> {
     const chosen = settings.value;
     this.models = await modelsFor(chosen, keyOf(chosen).key);
-    await root.configure({ model: { provider: chosen.provider, modelId: chosen.model } }, context);
+    const model = this.models.getModel(chosen.provider, chosen.model);
+    this.contextTokens.value = model?.contextWindow;
+    const compaction = model ? compactionFor(model) : null;
+    await root.configure({ model: { provider: chosen.provider, modelId: chosen.model }, compaction }, context);
   }
 
   private async own(access: Access, signal: AbortSignal, onReady: () => void): Promise<void> {
+    this.followConnection(access, signal);
+    // A host that cannot store a conversation has no host tools, or the token does not allow them.
+    const tools = access.place === "host" ? [searchTool(access), ...backgroundTools(access, this.workspace.root)] : [];
+    this.registry.install(defineExtension({ name: "ide.tools", tools }));
     const storage = await access.open();
     let opening: Promise<Running> | undefined;
     // A conversation that moves into an empty storage must be there before a harness reads it.
@@ -136,8 +205,11 @@ export class Agent {
       });
       await this.useModel(running.root);
       signal.throwIfAborted();
-      running.harness.resume();
       this.running = running;
+      if (this.isStopping.value) void this.finishStopping();
+      this.allowsEdits.value = (await running.harness.snapshot(Allowed, running.root.id, context))?.edits === true;
+      this.reportChangedFiles(running.root, signal);
+      running.harness.resume();
       onReady();
       const failed = running.harness.closed.then((end) => end.kind === "failed" && Promise.reject(end.error));
       await Promise.race([stopped, failed]);
@@ -148,13 +220,34 @@ export class Agent {
     }
   }
 
-  private async openHarness(storage: Storage, { env }: Access): Promise<Running> {
+  private followConnection({ connection }: Access, signal: AbortSignal): void {
+    const update = () => {
+      this.isConnected.value = connection.state.status === "connected";
+    };
+    signal.addEventListener("abort", connection.onStateChange(update));
+    update();
+  }
+
+  /** Adds an entry after each run that has changed files, however the run has ended. */
+  private reportChangedFiles(root: Conversation, signal: AbortSignal): void {
+    const isRunning = computed(() => this.live.value.run !== undefined);
+    if (isRunning.value) this.changedFiles.joinRun();
+    const report = async () => {
+      const data = await this.changedFiles.take();
+      if (data) await root.submit({ type: "write", entry: { kind: ChangedFilesEntry.kind, data } }, context);
+    };
+    // A storage that fails is reported by the harness.
+    const dispose = effect(() => void (isRunning.value || report().catch(() => {})));
+    signal.addEventListener("abort", dispose);
+  }
+
+  private async openHarness(storage: Storage, access: Access): Promise<Running> {
     const harness = await Harness.open(
       storage,
       {
         models: () => this.models,
         registry: this.registry,
-        env: () => env,
+        env: () => access.env,
         telemetry: this.workspace.recorder,
         // One at a time, so that the user is asked about each in the order in which it will run.
         settings: { toolExecution: "sequential", restartLimit: RESTART_LIMIT },
@@ -162,10 +255,12 @@ export class Agent {
       },
       context,
     );
-    return { harness, root: await harness.root(context) };
+    return { harness, root: await harness.root(context), access };
   }
 
   private async showNewest(access: Access, signal: AbortSignal): Promise<void> {
+    // A stop that was still on its way is not this page's to finish any more.
+    [this.isStopping.value, this.isConnected.value] = [false, true];
     const options = { models: this.models, registry: this.registry, readOnly: true };
     const harness = await Harness.open(await access.open(), options, context);
     const root = await harness.conversation(ROOT_CONVERSATION_ID, context);
@@ -174,7 +269,7 @@ export class Agent {
     else await harness.close(context);
   }
 
-  private show(source: Running, view: TranscriptView): void {
+  private show(source: Opened, view: TranscriptView): void {
     void this.shown?.harness.close(context).catch(() => {});
     this.shown = source;
     this.view.value = view;

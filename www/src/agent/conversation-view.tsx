@@ -1,21 +1,18 @@
 /** The transcript, with the answer and the tool calls that are under way. */
 import type { AssistantMessage, Message, ToolResultMessage } from "@earendil-works/pi-ai";
-import {
-  CompactionEntry,
-  type EntryRecord,
-  ResetEntry,
-  type RunFailure,
-  type ToolSlot,
-} from "@earendil-works/pi-durable";
+import { CompactionEntry, type EntryRecord, ResetEntry, type ToolSlot } from "@earendil-works/pi-durable";
 import { useSignal } from "@preact/signals";
 import { Sparkles } from "lucide-preact";
 import { useEffect, useRef } from "preact/hooks";
 import { useIde } from "../shell/ide.ts";
 import { Button, Empty, Notice, Spinner } from "../ui/controls.tsx";
+import { count } from "../ui/format.ts";
 import { Agent } from "./agent.ts";
+import { AnswerEnd, ChangedFilesView, RunEnd } from "./endings.tsx";
+import { ChangedFilesEntry } from "./extensions/changed-files.ts";
 import { Markdown } from "./markdown.tsx";
 import { MovedEntry } from "./migration.ts";
-import { settings } from "./settings.ts";
+import { asksFirst } from "./model/settings.ts";
 import { ToolCallView, textOf } from "./tool-call.tsx";
 
 /** Closer to the end than this, the view follows new text. */
@@ -31,6 +28,7 @@ export function ConversationView({ agent }: { agent: Agent }) {
   const shown = folded ? items.slice(lastReset + 1) : items;
   const entries = shown.flatMap((item) => (item.kind === "entry" ? [item.entry] : []));
   const results = resultsByAnswer(entries);
+  const superseded = supersededAnswers(entries, generation?.message !== undefined);
   const lastAnswer = entries.findLast((entry) => entry.model?.[0]?.role === "assistant");
   const scroller = useFollowing(entries.findLast((entry) => entry.model?.[0]?.role === "user")?.id);
 
@@ -46,7 +44,7 @@ export function ConversationView({ agent }: { agent: Agent }) {
           <Empty icon={Sparkles} title="What should change?">
             <p>
               The agent reads, edits and runs commands in this folder.
-              {settings.value.approve && " It asks you before each command and write."}
+              {asksFirst.value && " It asks you before each command and write."}
             </p>
           </Empty>
         )}
@@ -55,6 +53,7 @@ export function ConversationView({ agent }: { agent: Agent }) {
             <EntryView
               key={item.entry.id}
               {...{ agent, entry: item.entry, results: results.get(item.entry) }}
+              isSuperseded={superseded.has(item.entry)}
               slots={item.entry === lastAnswer ? tools : undefined}
             />
           ) : (
@@ -64,11 +63,6 @@ export function ConversationView({ agent }: { agent: Agent }) {
           ),
         )}
         {generation?.message && <Answer agent={agent} message={generation.message as AssistantMessage} />}
-        {generation && !generation.message?.content.length && (
-          <p class="working muted">
-            <Spinner /> {generation.retry ? `Trying again after: ${generation.retry.error}` : "Thinking…"}
-          </p>
-        )}
         {agent.inbox.value.map(
           (item) =>
             "content" in item && (
@@ -77,7 +71,9 @@ export function ConversationView({ agent }: { agent: Agent }) {
               </p>
             ),
         )}
-        {!run && runFailure && entries.length > 0 && <Failure failure={runFailure} />}
+        {!run && !agent.isStopping.value && entries.length > 0 && (
+          <RunEnd agent={agent} failure={runFailure} last={entries.findLast(isSaid)?.model?.[0]} />
+        )}
       </div>
     </div>
   );
@@ -89,6 +85,7 @@ function useFollowing(turn: unknown) {
   useEffect(() => {
     const box = ref.current as HTMLElement;
     let [following, top] = [true, 0];
+    let asked: HTMLElement | null = null;
     box.onscroll = () => {
       // Content that grows also moves the end away, but only the user scrolls up.
       const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < FOLLOW_PX;
@@ -96,7 +93,15 @@ function useFollowing(turn: unknown) {
       top = box.scrollTop;
     };
     const observer = new ResizeObserver(() => {
-      if (following) box.scrollTop = box.scrollHeight;
+      const asking = box.querySelector<HTMLElement>(".tool.asking:has(.actions)");
+      const isNew = asking && asking !== asked;
+      asked = asking;
+      if (following || isNew) box.scrollTop = box.scrollHeight;
+      // A call that does not fit is shown from its start, so that nobody allows what they have not passed.
+      const hidden = isNew ? box.getBoundingClientRect().top - asking.getBoundingClientRect().top : 0;
+      if (hidden <= 0) return;
+      box.scrollTop -= hidden;
+      [following, top] = [false, box.scrollTop];
     });
     for (const element of [box, ...box.children]) observer.observe(element);
     return () => observer.disconnect();
@@ -118,19 +123,40 @@ function resultsByAnswer(entries: EntryRecord[]): Map<EntryRecord, ToolResultMes
   return results;
 }
 
+const isSaid = ({ model }: EntryRecord) => model?.[0] !== undefined && model[0].role !== "system";
+
+/** Answers that broke off and were asked for again. The new attempt starts from the beginning, and takes their place. */
+function supersededAnswers(entries: EntryRecord[], isAnswering: boolean): Set<EntryRecord> {
+  const said = entries.filter((entry) => isSaid(entry) && !CompactionEntry.is(entry));
+  return new Set(
+    said.filter((entry, index) => {
+      const [message, next] = [entry.model?.[0], said[index + 1]?.model?.[0]];
+      const brokeOff = message?.role === "assistant" && ["aborted", "error"].includes(message.stopReason);
+      return brokeOff && (next ? next.role === "assistant" : isAnswering);
+    }),
+  );
+}
+
 interface Progress {
   agent: Agent;
   results?: ToolResultMessage[];
   slots?: ToolSlot[];
 }
 
-function EntryView({ entry, ...progress }: Progress & { entry: EntryRecord }) {
+function EntryView({ entry, isSuperseded, ...progress }: Progress & { entry: EntryRecord; isSuperseded: boolean }) {
   const message = entry.model?.[0];
   if (ResetEntry.is(entry)) return <p class="divider">New conversation</p>;
   if (CompactionEntry.is(entry)) return <p class="divider">Earlier messages were summarised for the model</p>;
   if (MovedEntry.is(entry)) return <MovedConversation storage={entry.data.storage} />;
+  if (ChangedFilesEntry.is(entry)) return <ChangedFilesView {...entry.data} />;
   if (message?.role === "user") return <p class="said">{textOf(message.content)}</p>;
-  return message?.role === "assistant" ? <Answer message={message} {...progress} /> : null;
+  if (message?.role !== "assistant") return null;
+  return (
+    <>
+      {!isSuperseded && <Answer message={message} {...progress} />}
+      <AnswerEnd message={message} isSuperseded={isSuperseded} />
+    </>
+  );
 }
 
 /** A conversation that came from a browser when the host had one already. It can be read, and not continued. */
@@ -153,9 +179,14 @@ function MovedConversation({ storage }: { storage: string }) {
 }
 
 function Answer({ agent, message, results, slots }: Progress & { message: AssistantMessage }) {
+  // The calls after one that waits for approval would push its buttons off the screen, so they are only counted.
+  const askingId = slots?.find(({ status }) => status === "sleeping")?.callId;
+  const askingAt = message.content.findIndex((block) => block.type === "toolCall" && block.id === askingId);
+  const shown = askingAt === -1 ? message.content : message.content.slice(0, askingAt + 1);
+  const later = message.content.slice(shown.length).filter(({ type }) => type === "toolCall").length;
   return (
     <>
-      {message.content.map((block, index) => {
+      {shown.map((block, index) => {
         if (block.type === "text") return block.text.trim() && <Markdown key={index} text={block.text} />;
         if (block.type === "thinking") {
           return (
@@ -174,16 +205,7 @@ function Answer({ agent, message, results, slots }: Progress & { message: Assist
           />
         );
       })}
+      {later > 0 && <p class="divider">{count(later, "more call")} after this one</p>}
     </>
   );
-}
-
-function Failure({ failure: { reason, detail } }: { failure: RunFailure }) {
-  if (reason === "reset") return null;
-  if (reason === "aborted") return <p class="divider">Stopped</p>;
-  const advice =
-    reason === "model_error" || reason === "no_model"
-      ? "Check the model's settings, and that this browser can reach its server. Then send a message to go on."
-      : "Send a message to go on.";
-  return <Notice tone="error">{`The run ended: ${detail ?? reason.replaceAll("_", " ")}\n${advice}`}</Notice>;
 }

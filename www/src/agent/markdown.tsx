@@ -81,18 +81,21 @@ function render(token: MarkedToken): ComponentChildren {
       );
     case "table":
       return (
-        <table>
-          <tbody>
-            {[token.header, ...token.rows].map((row, line) => (
-              <tr key={line}>
-                {row.map((cell, column) => {
-                  const Cell = line === 0 ? "th" : "td";
-                  return <Cell key={column}>{renderAll(cell.tokens)}</Cell>;
-                })}
-              </tr>
-            ))}
-          </tbody>
-        </table>
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it.
+        <div class="table" tabIndex={0}>
+          <table>
+            <tbody>
+              {[token.header, ...token.rows].map((row, line) => (
+                <tr key={line}>
+                  {row.map((cell, column) => {
+                    const Cell = line === 0 ? "th" : "td";
+                    return <Cell key={column}>{renderAll(cell.tokens)}</Cell>;
+                  })}
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        </div>
       );
     default:
       return token.raw;

@@ -7,27 +7,33 @@ import {
   FilePen,
   FilePlus,
   FileText,
+  Search,
   SquareArrowOutUpRight,
   Terminal,
   Wrench,
 } from "lucide-preact";
-import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useIde } from "../shell/ide.ts";
 import { Button, IconButton, Spinner } from "../ui/controls.tsx";
-import { Patch, type PatchLine, parsePatch, replacement } from "../ui/patch.tsx";
+import { Patch, type PatchLine, parsePatch } from "../ui/patch.tsx";
 import { join, visible } from "../workspace/paths.ts";
 import type { Agent } from "./agent.ts";
+import { Approval } from "./approval.tsx";
+import { EDITING_TOOLS } from "./extensions/approvals.ts";
+import { plainOutput } from "./plain-output.ts";
+import { proposedChange, statedChange } from "./proposed-change.ts";
+import { field, pathOfCall } from "./tool-arguments.ts";
 
 const TOOLS = new Map([
   ["bash", { verb: "Run", icon: Terminal }],
+  ["background", { verb: "Start", icon: Terminal }],
+  ["search", { verb: "Search", icon: Search }],
+  ["terminal_output", { verb: "Read terminal", icon: Terminal }],
+  ["terminal_close", { verb: "Close terminal", icon: Terminal }],
   ["read", { verb: "Read", icon: FileText }],
   ["edit", { verb: "Edit", icon: FilePen }],
   ["write", { verb: "Write", icon: FilePlus }],
 ]);
-
-/** Colours and cursor moves, which mean nothing outside a terminal. */
-// biome-ignore lint/suspicious/noControlCharactersInRegex: escape sequences begin with one.
-const ESCAPES = /\x1b\[[\d;?]*[a-zA-Z]/g;
 
 /** What the harness adds to a result for the model, such as an exit code. */
 const REMARKS = /<harness>\n((?:(?!<harness>).)*)\n<\/harness>$/s;
@@ -38,19 +44,17 @@ export function textOf(content: Message["content"]): string {
     : content.map((block) => ("text" in block ? block.text : `[${block.type}]`)).join("\n");
 }
 
-/** A model may send anything as an argument. */
-function field(from: unknown, name: string): string {
-  const value = (from as Record<string, unknown> | null | undefined)?.[name];
-  return typeof value === "string" ? value : "";
-}
-
-function changeOf({ name, arguments: given }: ToolCall, result?: ToolResultMessage): PatchLine[] {
-  if (name === "write") return replacement("", field(given, "content"));
-  if (name !== "edit") return [];
-  if (field(result?.details, "patch")) return parsePatch(field(result?.details, "patch"));
-  return [given, ...(Array.isArray(given.edits) ? given.edits : [])].flatMap((edit) =>
-    replacement(field(edit, "oldText"), field(edit, "newText")),
-  );
+/** For a call that waits for approval, undefined until the file has been compared. */
+function useChange(call: ToolCall, result: ToolResultMessage | undefined, isAsking: boolean): PatchLine[] | undefined {
+  const { workspace } = useIde();
+  const [proposed, setProposed] = useState<PatchLine[]>();
+  const compares = isAsking && EDITING_TOOLS.includes(call.name);
+  useEffect(() => void (compares && proposedChange(workspace, call).then(setProposed)), [compares]);
+  const stated = useMemo(() => {
+    const patch = field(result?.details, "patch");
+    return patch ? parsePatch(patch) : statedChange(call);
+  }, [call, result]);
+  return compares || call.name === "write" ? (proposed ?? (compares ? undefined : stated)) : stated;
 }
 
 interface ToolCallProps {
@@ -60,18 +64,25 @@ interface ToolCallProps {
   slot?: ToolSlot;
 }
 
+/** Its path, or else its text. The tools ignore fields that are not theirs, so such a field must not stand in. */
+function subjectOf(call: ToolCall): [path: string, text: string] {
+  if (call.name === "bash" || call.name === "background") return ["", field(call.arguments, "command")];
+  if (call.name === "search") return ["", field(call.arguments, "pattern")];
+  return call.name.startsWith("terminal_") ? ["", String(call.arguments.terminal)] : [pathOfCall(call), ""];
+}
+
 export function ToolCallView({ agent, call, result, slot }: ToolCallProps) {
-  const { editors, workspace } = useIde();
+  const { editors, workspace, previews } = useIde();
   const { verb, icon: Icon } = TOOLS.get(call.name) ?? { verb: call.name, icon: Wrench };
-  // The tools ignore fields that are not theirs, so such a field must not stand in for the real one.
-  const [path, command] =
-    call.name === "bash" ? ["", field(call.arguments, "command")] : [field(call.arguments, "path"), ""];
-  const change = useMemo(() => changeOf(call, result), [call, result]);
+  const [path, command] = subjectOf(call);
   const asking = slot?.status === "sleeping" ? slot.taskId : undefined;
+  const loaded = useChange(call, result, asking !== undefined);
+  const change = loaded ?? [];
   const [printed = "", remarks] = result ? textOf(result.content).split(REMARKS) : [slot?.output];
-  const output = call.name === "bash" || result?.isError ? printed.replace(ESCAPES, "").trimEnd() : "";
+  const output = !path || result?.isError ? plainOutput(printed) : "";
+  const { ports = [] } = (call.name === "background" && (result?.details as { ports?: number[] })) || {};
   // What the user is asked to allow is shown whole, even in a shape that we did not expect.
-  const unexplained = asking !== undefined && !command && change.length === 0;
+  const unexplained = asking !== undefined && !command && loaded?.every(({ kind }) => kind === "note");
 
   const open = () => {
     const line = change.find(({ kind }) => kind === "added")?.number;
@@ -98,19 +109,23 @@ export function ToolCallView({ agent, call, result, slot }: ToolCallProps) {
       {change.length > 0 && !result?.isError && (
         // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it.
         <div class="tool-body" tabIndex={0}>
-          <Patch lines={change} />
+          <Patch lines={change} whole={asking !== undefined} />
         </div>
       )}
       {unexplained && <Output text={JSON.stringify(call.arguments, null, 2)} />}
       {output && <Output text={output} />}
       {remarks && <p class="tool-remarks muted small">{remarks.replace(/^\[\w+\] /gm, "")}</p>}
-      {asking !== undefined && agent.isOwner.value && (
+      {ports.length > 0 && (
         <div class="actions">
-          <Button onClick={() => agent.decide(asking, false)}>Deny</Button>
-          <Button tone="primary" onClick={() => agent.decide(asking, true)}>
-            Allow
-          </Button>
+          {ports.map((port) => (
+            <Button key={port} onClick={() => previews.showInPane({ port, path: "/" })}>
+              Preview port {port}
+            </Button>
+          ))}
         </div>
+      )}
+      {asking !== undefined && loaded && agent.isOwner.value && (
+        <Approval agent={agent} task={asking} isEdit={EDITING_TOOLS.includes(call.name) && !agent.allowsEdits.value} />
       )}
     </article>
   );

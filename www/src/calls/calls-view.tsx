@@ -83,10 +83,10 @@ function Waterfall({ action, now }: { action: Action; now: number }) {
           <span class="track">
             <span style={{ width: share(call.start - start) }} />
             {causesOf(call, now).map(
-              ([cause, ms]) =>
+              ([cause, ms], place) =>
                 ms > 0 && (
                   <span
-                    key={cause}
+                    key={place}
                     class={`cause-${cause}`}
                     title={`${CAUSES[cause]}: ${duration(ms)}`}
                     style={{ width: share(ms) }}

@@ -2,19 +2,23 @@
 import type { SpanAttributes, SpanOptions, TelemetryContext, TelemetrySpan } from "@earendil-works/pi-telemetry";
 import { signal } from "@preact/signals";
 import { coalesce } from "../workspace/timing.ts";
+import type { LinkHistory, LinkTimes } from "./link-history.ts";
+import type { RoundTrip } from "./round-trip.ts";
 
 const MOST_ACTIONS = 100;
 const MOST_CALLS_EACH = 40;
 const REDRAW_MS = 200;
+/** After a call this slow the round trip is measured again, since the network may be what has changed. */
+const SLOW_MS = 200;
 
 export interface Span {
   name: string;
   start: number;
   end?: number;
   attributes: SpanAttributes;
-  events: { name: string; at: number }[];
-  /** The link's round trip when it ended. */
+  /** Both are set for a call once it has ended. */
   roundTripMs?: number;
+  link?: LinkTimes;
 }
 
 export interface Action extends Span {
@@ -30,7 +34,10 @@ export class Recorder implements TelemetryContext {
   private kept: Action[] = [];
   private serial = 0;
 
-  constructor(private readonly roundTripMs: () => number | undefined) {}
+  constructor(
+    private readonly roundTrip: RoundTrip,
+    private readonly history: LinkHistory,
+  ) {}
 
   startSpan<T>(options: SpanOptions, callback: (span: TelemetrySpan) => T | Promise<T>): Promise<T> {
     const action = { ...begin(options), id: ++this.serial, calls: [], omitted: 0 };
@@ -43,10 +50,11 @@ export class Recorder implements TelemetryContext {
   }
 
   private async run<T>(action: Action, span: Span, callback: (span: TelemetrySpan) => T | Promise<T>): Promise<T> {
+    const endWatch = span.name === "pi_env.call" ? this.history.watch() : undefined;
     try {
       return await callback({
         startSpan: (options, inner) => this.run(action, this.child(action, options), inner),
-        addEvent: (name) => void (name.startsWith("pi_env.") && span.events.push({ name, at: performance.now() })),
+        addEvent() {},
         setAttributes: (attributes) => void Object.assign(span.attributes, attributes),
         // The outcome is among a call's attributes.
         setStatus() {},
@@ -54,9 +62,15 @@ export class Recorder implements TelemetryContext {
       });
     } finally {
       span.end = performance.now();
-      span.roundTripMs = this.roundTripMs();
+      if (endWatch) void this.finishCall(span, span.end, endWatch());
       void this.publish();
     }
+  }
+
+  private async finishCall(call: Span, end: number, link: LinkTimes): Promise<void> {
+    call.roundTripMs = end - call.start < SLOW_MS ? this.roundTrip.ms.peek() : await this.roundTrip.measure();
+    call.link = link;
+    void this.publish();
   }
 
   private child(action: Action, options: SpanOptions): Span {
@@ -76,5 +90,5 @@ export class Recorder implements TelemetryContext {
 }
 
 function begin({ name, attributes }: SpanOptions): Span {
-  return { name, start: performance.now(), attributes: { ...attributes }, events: [] };
+  return { name, start: performance.now(), attributes: { ...attributes } };
 }

@@ -1,7 +1,5 @@
 /** The state of the link, and of the open file. */
-import { useSignal } from "@preact/signals";
 import { GitBranch } from "lucide-preact";
-import { useEffect } from "preact/hooks";
 import { duration } from "../ui/format.ts";
 import { useIde } from "./ide.ts";
 
@@ -36,14 +34,7 @@ export function StatusBar() {
 }
 
 function RoundTrip() {
-  const { connection } = useIde().workspace.session;
-  const ms = useSignal(connection.stats().roundTripMs);
-  useEffect(() => {
-    const timer = setInterval(() => {
-      ms.value = connection.stats().roundTripMs;
-    }, 1000);
-    return () => clearInterval(timer);
-  }, [connection, ms]);
+  const { ms } = useIde().workspace.roundTrip;
   return ms.value === undefined ? null : <span title="Round trip">{duration(ms.value)}</span>;
 }
 

@@ -80,7 +80,14 @@ export const Draft = obj(
 export type Draft = Static<typeof Draft>;
 
 export const AgentSettings = obj(
-  { provider: str(), model: str(), baseUrl: str(), contextTokens: int({ minimum: 1 }), approve: bool() },
+  {
+    provider: str(),
+    model: str(),
+    baseUrl: str(),
+    contextTokens: int({ minimum: 1 }),
+    approve: bool(),
+    silenceSeconds: opt(int({ minimum: 1 })),
+  },
   open,
 );
 export type AgentSettings = Static<typeof AgentSettings>;

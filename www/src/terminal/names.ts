@@ -1,13 +1,15 @@
 /**
  * A terminal is named `ide-NUMBER-TIME-FOLDER`. Its job outlives this page, so later releases must read these names.
- * The first release kept terminals in the relay, as `ide-NUMBER-TIME`.
+ * One that the agent has started has `agent` before `FOLDER`. The first release kept terminals in the relay, as `ide-NUMBER-TIME`.
  */
 
 export const NAME_PREFIX = "ide-";
 
 /** The time tells it from a terminal of that number that is still being closed, or that another device is opening. */
-export const newName = (number: number, root: string) =>
-  `${NAME_PREFIX}${number}-${Date.now().toString(36)}-${hashOf(root)}`;
+export const newName = (number: number, root: string, byAgent = false) =>
+  `${NAME_PREFIX}${number}-${Date.now().toString(36)}${byAgent ? "-agent" : ""}-${hashOf(root)}`;
+
+export const isByAgent = (name: string) => name.split("-").length === 5;
 
 /** The number on its tab, or undefined if the name is not one of ours. */
 export function numberOf(name: string): number | undefined {

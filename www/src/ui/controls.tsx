@@ -24,9 +24,21 @@ export function IconButton({ icon: Icon, label, pressed, ...rest }: IconButtonPr
   );
 }
 
-export function Button(props: { onClick(): void; tone?: "primary" | "danger"; children: ComponentChildren }) {
+interface ButtonProps {
+  onClick(): void;
+  tone?: "primary" | "danger";
+  disabled?: boolean;
+  children: ComponentChildren;
+}
+
+export function Button(props: ButtonProps) {
   return (
-    <button type="button" class={`button ${props.tone ?? ""}`} onClick={() => props.onClick()}>
+    <button
+      type="button"
+      class={`button ${props.tone ?? ""}`}
+      disabled={props.disabled}
+      onClick={() => props.onClick()}
+    >
       {props.children}
     </button>
   );
@@ -38,6 +50,8 @@ interface FieldProps {
   hint?: ComponentChildren;
   secret?: boolean;
   onEdit?(text: string): void;
+  /** When the user leaves the field after an edit. */
+  onChange?(): void;
   required?: boolean;
   placeholder?: string;
   inputMode?: "url" | "numeric";

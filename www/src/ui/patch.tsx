@@ -70,9 +70,10 @@ function markChanges(lines: PatchLine[]): PatchLine[] {
   return lines;
 }
 
-export function Patch({ lines }: { lines: PatchLine[] }) {
-  const shown = useMemo(() => markChanges(lines.slice(0, SHOWN_LINES)), [lines]);
-  const digits = String(Math.max(0, ...shown.map((line) => line.number ?? 0))).length;
+/** With `whole`, no line is left out. */
+export function Patch({ lines, whole }: { lines: PatchLine[]; whole?: boolean }) {
+  const shown = useMemo(() => markChanges(lines.slice(0, whole ? undefined : SHOWN_LINES)), [lines, whole]);
+  const digits = String(shown.reduce((most, line) => Math.max(most, line.number ?? 0), 0)).length;
   return (
     <div class="patch" style={{ "--digits": String(digits) }}>
       {shown.map(({ kind, text, number, changed }, index) => (
@@ -84,7 +85,7 @@ export function Patch({ lines }: { lines: PatchLine[] }) {
           </span>
         </div>
       ))}
-      {lines.length > SHOWN_LINES && <p class="muted">{count(lines.length - SHOWN_LINES, "more line")} not shown</p>}
+      {lines.length > shown.length && <p class="muted">{count(lines.length - shown.length, "more line")} not shown</p>}
     </div>
   );
 }

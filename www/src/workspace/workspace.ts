@@ -8,7 +8,9 @@ import {
 } from "@earendil-works/chord/context";
 import { signal } from "@preact/signals";
 import { RemoteExecutionEnv } from "pi-env-web";
+import { LinkHistory } from "../calls/link-history.ts";
 import { Recorder } from "../calls/recorder.ts";
+import { RoundTrip } from "../calls/round-trip.ts";
 import type { Session } from "../connect/session.ts";
 import { adoptOtherSpellings, workspaceKey } from "../storage/workspace-key.ts";
 import { unwrap } from "./errors.ts";
@@ -31,6 +33,7 @@ export class Workspace {
   readonly key: string;
   readonly env: RemoteExecutionEnv;
   readonly recorder: Recorder;
+  readonly roundTrip: RoundTrip;
   readonly link;
   /** Rises when a command may have changed files that nothing watches. */
   readonly activity = signal(0);
@@ -42,7 +45,8 @@ export class Workspace {
     this.key = workspaceKey(login.url, login.target, root);
     adoptOtherSpellings(this.key);
     this.env = new RemoteExecutionEnv({ connection, id: `pi-env:${login.target}`, cwd: root });
-    this.recorder = new Recorder(() => connection.stats().roundTripMs);
+    this.roundTrip = new RoundTrip(connection, this.env);
+    this.recorder = new Recorder(this.roundTrip, new LinkHistory(connection));
     this.link = signal(connection.state);
     connection.onStateChange(() => {
       this.link.value = connection.state;

@@ -4,19 +4,11 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { inflateRawSync } from "node:zlib";
+import { becomes, read, useStage, writeFiles } from "../ide/ide.mjs";
 import { isAlive } from "../support/index.mjs";
-import { startScriptedModel } from "../support/scripted-model.mjs";
-import { becomes, read, useStage, writeFiles } from "./ide.mjs";
+import { bash, scripted } from "./support.mjs";
 
 const stage = useStage();
-
-async function scripted(t, script, options) {
-  const model = await startScriptedModel(script, options);
-  t.after(() => model.close());
-  return model;
-}
-
-const bash = (command) => ({ toolCalls: [{ name: "bash", arguments: { command } }] });
 
 test("the agent's code loads only when it is opened, and with no model it says how to set one", async (t) => {
   const ide = await stage.open(t, stage.folder());
@@ -67,7 +59,7 @@ test("a wrong key is reported, and the right one is sent to the model alone and 
   await ide.page.goto(stage.link(stage.folder({ "AGENTS.md": "Indent with tabs." })));
   await ide.setModel(model, { key: "wrong" });
   await ide.ask("Hello");
-  await ide.sees(/wrong API key.*Check the model's settings/s);
+  await ide.sees(/wrong API key.*Check the API key/s);
   await ide.setModel(model, { key });
   await ide.ask("Again");
   await ide.sees("Welcome.");

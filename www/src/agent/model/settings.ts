@@ -1,9 +1,8 @@
 /** The choice of model. Keys are kept apart from it, and leave the browser only for the model's own server. */
-import { AgentSettings, ApiKeys } from "../storage/formats.ts";
-import { load, stored } from "../storage/stored.ts";
-
-/** The provider id of a server that the user names by URL. */
-export const OWN_SERVER = "openai-compatible";
+import { signal } from "@preact/signals";
+import { AgentSettings, ApiKeys } from "../../storage/formats.ts";
+import { load, stored } from "../../storage/stored.ts";
+import { OWN_SERVER } from "./own-server.ts";
 
 export const settings = stored<AgentSettings>("localStorage", "agent", AgentSettings, {
   provider: "anthropic",
@@ -13,11 +12,20 @@ export const settings = stored<AgentSettings>("localStorage", "agent", AgentSett
   approve: true,
 });
 
+/** The setting `approve`, as any tab has last saved it. The model stays each tab's own until a reload. */
+export const asksFirst = signal(settings.value.approve);
+
+export function saveSettings(chosen: AgentSettings): void {
+  settings.value = chosen;
+  asksFirst.value = chosen.approve;
+}
+
 const tabKeys = stored("sessionStorage", "api-keys", ApiKeys, {});
 const deviceKeys = stored("localStorage", "api-keys", ApiKeys, {});
 
-// Or a key that another tab has removed would be written back.
 addEventListener("storage", () => {
+  asksFirst.value = load("localStorage", "agent", AgentSettings)?.approve ?? asksFirst.value;
+  // A key that another tab has removed would otherwise be written back.
   const current = load("localStorage", "api-keys", ApiKeys) ?? {};
   if (JSON.stringify(current) !== JSON.stringify(deviceKeys.value)) deviceKeys.value = current;
 });

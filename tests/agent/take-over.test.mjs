@@ -3,20 +3,13 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { becomes, Ide, read, useStage } from "../ide/ide.mjs";
+import { setScene } from "../ide/stored-data.mjs";
 import { startProxy, waitFor } from "../support/index.mjs";
-import { startScriptedModel } from "../support/scripted-model.mjs";
-import { becomes, Ide, read, useStage } from "./ide.mjs";
-import { setScene } from "./stored-data.mjs";
+import { bash, scripted } from "./support.mjs";
 
 const stage = useStage();
 const SLOW = "echo ran >> runs; echo begun-$((1 + 1)); until [ -e go ]; do sleep 0.05; done; echo result-$((6 * 7))";
-const bash = (command) => ({ toolCalls: [{ name: "bash", arguments: { command } }] });
-
-async function scripted(t, script) {
-  const model = await startScriptedModel(script);
-  t.after(() => model.close());
-  return model;
-}
 
 test("a phone sees the laptop's conversation, takes it over, and gets the result of its command", async (t) => {
   const [root, model] = [stage.folder(), await scripted(t, [bash(SLOW), { text: "All done." }])];
@@ -86,7 +79,7 @@ test("with a token that cannot write, the conversation stays in the browser, whe
 
 /** A browser with what the released IDE stored: a question, an answer and a call that waits for approval. */
 async function browserOfRelease(t, { placeholders }) {
-  const fixture = readFileSync(join(import.meta.dirname, "fixtures/stored-data-1.json"), "utf8");
+  const fixture = readFileSync(join(import.meta.dirname, "../ide/fixtures/stored-data-1.json"), "utf8");
   const { sessionStorage: ofTab, ...ofOrigin } = JSON.parse(
     fixture.replace(/\{\w+\}/g, (name) => placeholders[name] ?? name),
   );
