@@ -53,6 +53,8 @@ test("a laptop that comes back from an outage with an approval queued runs nothi
   await phone.sees("First answer.");
   link.restore();
   await laptop.sees("First answer.");
+  await laptop.sees("Your last action may not have arrived");
+  await laptop.press("Dismiss");
   await laptop.press("Take over");
   await laptop.ask("And now?");
   await Promise.all([laptop.sees("Second answer."), phone.sees("Second answer.")]);

@@ -52,7 +52,11 @@ test("the guide goes from an empty relay to a first command", async (t) => {
 
   await asOwner(addKey.replace("PUBLIC_KEY", publicKey));
   const after = await backend.checkMachine(name);
-  assert.deepEqual([after.ok, after.steps.at(-1).step, typeof after.canConfine], [true, "first call", "boolean"], after.steps.at(-1).message);
+  assert.deepEqual(
+    [after.ok, after.steps.at(-1).step, typeof after.canConfine],
+    [true, "first call", "boolean"],
+    after.steps.at(-1).message,
+  );
   const getToken = () => backend.tokenFor("user-42", name);
   assert.equal(await page.firstCommand(httpUrl, name, getToken), await output("uname", ["-s"]));
 

@@ -21,8 +21,8 @@ function setHook(root, script) {
 }
 
 async function act(ide, row, button) {
-  if (!ide.phone) await ide.row(row).hover();
-  await ide.press(button, ide.row(row));
+  if (!ide.phone) await ide.change(row).hover();
+  await ide.press(button, ide.change(row));
 }
 
 async function switchBranch(ide, typed, option) {
@@ -154,7 +154,7 @@ test("what is unusual is listed and compared as git has it", async (t) => {
   await ide.side("Changes");
   await becomes(ide.changes, ["Staged", ...Object.keys(diffs).toSpliced(2, 0, "Not staged")]);
   for (const [row, text] of Object.entries(diffs)) {
-    await ide.row(row).click({ position: { x: 40, y: 10 } });
+    await ide.change(row).click({ position: { x: 40, y: 10 } });
     await becomes(() => ide.page.locator("#editor").innerText(), text);
   }
   await act(ide, "taken deleted", "Discard taken");
@@ -175,7 +175,7 @@ test("a merge conflict is resolved and committed, after a hook that hangs was ca
   assert.throws(() => git(root, "merge", "-q", "theirs"));
   const ide = await stage.open(t, root);
   await ide.side("Changes");
-  await ide.row("a.txt in conflict").click({ position: { x: 40, y: 10 } });
+  await ide.change("a.txt in conflict").click({ position: { x: 40, y: 10 } });
   await becomes(ide.text, /^<<<<<<< HEAD/);
   await ide.editor().fill("both\n");
   await ide.save();

@@ -234,7 +234,7 @@ test("a session that ends in the middle of saving 20 MiB leaves the old file, an
   proxy.restore();
   proxy.cut();
 
-  await ide.sees(/Cannot save big\.txt\. The session ended/);
+  await ide.sees(/Cannot save big\.txt\. The connection was lost/);
   assert.equal(await ide.button("Saved").count(), 0);
   assert.ok(read(root, "big.txt") === old);
   await becomes(() => readdirSync(root), ["big.txt"]);

@@ -115,12 +115,12 @@ test("awkward names are shown and handled as names, when opened, searched, diffe
 
   await ide.side("Changes");
   for (const [index, name] of names.entries()) {
-    await ide.row(`${shown(name)} modified`).click();
+    await ide.change(`${shown(name)} modified`).click();
     await becomes(() => page.locator(".patch .removed > :last-child").allTextContents(), [`old <b>${index}</b>`]);
   }
 
   for (const [index, name] of names.entries()) {
-    await ide.row(`${shown(name)} modified`).click();
+    await ide.change(`${shown(name)} modified`).click();
     await becomes(() => page.locator(".diff-bar > :first-child").textContent(), shown(name));
     await ide.press("Stage");
     await ide.button("Unstage").waitFor();

@@ -198,7 +198,11 @@ export class Ide {
     this.page
       .getByRole("tree", { name: "Changed files" })
       .getByRole("treeitem")
-      .evaluateAll((rows) => rows.map((row) => row.ariaLabel));
+      .evaluateAll((rows) => rows.map((row) => row.title));
+
+  change(title) {
+    return this.page.getByRole("tree", { name: "Changed files" }).getByTitle(title, { exact: true });
+  }
 
   rows = () => this.page.getByRole("treeitem").evaluateAll((rows) => rows.map((row) => row.ariaLabel));
 

@@ -39,7 +39,7 @@ for (const size of Object.keys(SIZES)) {
     assert.match(await ide.tool("Edit src/cart.js").locator(".added").innerText(), /\* item\.quantity/);
 
     await ide.side("Changes");
-    await ide.touch(ide.row("src/cart.js modified"));
+    await ide.touch(ide.change("src/cart.js modified"));
     await becomes(
       () => ide.page.getByRole("region", { name: "Diff" }).locator("mark").last().innerText(),
       " * item.quantity",

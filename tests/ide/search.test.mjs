@@ -29,7 +29,7 @@ test("with only the grant `read`, a search finds tracked files that are ignored,
 
   await ide.press("Regular expression");
   await page.getByLabel("Search in files").fill("ab(cd");
-  await becomes(() => page.getByRole("alert").innerText(), /ab\(cd\n {6}\^\n.*unclosed group/);
+  await becomes(() => page.getByLabel("Sidebar").getByRole("alert").innerText(), /ab\(cd\n {6}\^\n.*unclosed group/);
 });
 
 test("opening a hit selects the match: of a pattern, far into a line, and under unsaved text", async (t) => {

@@ -45,7 +45,7 @@ test("vim has its screen and modes after much output and a reload, so a paste is
   const ide = await stage.open(t, root, { permissions: ["clipboard-read", "clipboard-write"] });
   await ide.run("vim --clean -n a.txt");
   await becomes(ide.screen, /^line 0 /);
-  await ide.page.keyboard.insertText(":for n in range(600) | redraw! | endfor | echo 6 * 7007\r");
+  await ide.page.keyboard.type(":for n in range(600) | redraw! | endfor | echo 6 * 7007\n");
   await becomes(ide.screen, /42042/);
   assert.ok((await listJobs(stage.chain.connection)).at(-1).outputBytes > 256 << 10);
   const before = await ide.screen();
@@ -56,7 +56,7 @@ test("vim has its screen and modes after much output and a reload, so a paste is
   await ide.page.evaluate(() => navigator.clipboard.writeText("dd:q!"));
   await ide.page.keyboard.press("Control+Shift+V");
   await becomes(ide.screen, /dd:q!/);
-  await ide.page.keyboard.insertText(":wq\r");
+  await ide.page.keyboard.type(":wq\n");
   await ide.prompt();
   assert.equal(read(root, "a.txt").replace("dd:q!", ""), lines);
   assert.match(read(root, "a.txt"), /dd:q!/);
@@ -153,7 +153,8 @@ test("when the token expires the page asks for another, and the terminal goes on
 
 test("a terminal that the first release of the IDE left open is still there", async (t) => {
   const root = stage.folder();
-  const ide = await stage.visitor(t);
+  // Chromium takes a page that comes from a route for one from the internet.
+  const ide = await stage.visitor(t, { permissions: ["local-network-access"] });
   await ide.page.route(`${stage.chain.proxy.httpUrl}/**`, (route) => {
     const path = join(RELEASED.ide, new URL(route.request().url()).pathname.replace(/\/$/, "/index.html"));
     return existsSync(path) ? route.fulfill({ path }) : route.abort();

@@ -134,7 +134,7 @@ test("the key row does not overtake text that an input method is composing", asy
 
 test("an emoji takes two columns, as the shell expects", async (t) => {
   const ide = await stage.open(t, stage.folder());
-  await ide.run(String.raw`clear; printf '\U1F680abc\033[4GX\n'`);
+  await ide.run(String.raw`clear; printf '\U0001F680abc\033[4GX\n'`);
   await becomes(ide.screen, "🚀aXc\n$");
   await ide.reload();
   await becomes(ide.screen, "🚀aXc\n$");

@@ -121,9 +121,9 @@ export async function tour(t, stage, visitorOptions, visit) {
   if (ide.phone) await see("editor");
 
   await ide.side("Changes");
-  await ide.row("src/cart.js modified").waitFor();
+  await ide.change("src/cart.js modified").waitFor();
   if (ide.phone) await see("changes");
-  await ide.touch(ide.row("src/cart.js modified"));
+  await ide.touch(ide.change("src/cart.js modified"));
   await page.getByRole("region", { name: "Diff" }).waitFor();
   await see("diff");
   await ide.press("Stage");

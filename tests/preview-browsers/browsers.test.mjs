@@ -43,7 +43,7 @@ async function reachOut({ relay, token, neighbour }) {
     new Promise((resolve, reject) => {
       const socket = Object.assign(new WebSocket(url), { onerror: reject, onclose: reject });
       socket.onopen = () => socket.send(onOpen);
-      socket.onmessage = async ({ data }) => resolve(await new Response(data).text());
+      socket.onmessage = ({ data }) => resolve(new Response(data).text());
     });
   const loaded = (element) =>
     new Promise((resolve) => document.body.append(Object.assign(element, { onload: resolve, onerror: resolve })));

@@ -56,7 +56,7 @@ describe("a wrong token gets no session and no host key, and causes no ssh conne
     revoked: [() => revoked, "revoked", /revoked/],
     "revoked, with no time of issue": [() => forSsh({ sub: "gone", iat: undefined }), "revoked", /revoked/],
     "other target": [() => forSsh({ target: "local" }), "forbidden", /for target "local", not "ssh"/],
-    "no grant that the relay knows": [() => forSsh({ allow: ["admin"] }), "forbidden", /allows nothing/],
+    "no grant that the relay knows": [() => forSsh({ allow: ["fly"] }), "forbidden", /allows nothing/],
   };
   const connections = () => sshd.log().match(/^Connection from/gm)?.length ?? 0;
 

@@ -166,3 +166,13 @@ test("listDir tells of the names that it leaves out", async () => {
   const entries = getOrThrow(await world.chain.env.listDir(cwd, context, (name) => invalid.push(name)));
   assert.deepEqual([entries.map(({ name }) => name), invalid], [["plain"], ["caf\ufffd"]]);
 });
+
+test("a whole word ends at invalid UTF-8, and not at a letter outside ASCII", async () => {
+  const cwd = await world.chain.folder();
+  writeFileSync(
+    join(cwd, "a"),
+    Buffer.concat([Buffer.from("café écaf caf"), Buffer.of(0xff), Buffer.from("\ncafé\n")]),
+  );
+  const { found } = await world.find({ cwd, pattern: "caf", wholeWord: true });
+  assert.deepEqual(found, [{ path: "a", line: 1, text: "café écaf caf\ufffd", ranges: [[10, 13]] }]);
+});

@@ -36,6 +36,8 @@ import { asksFirst, keyOf, settings } from "./model/settings.ts";
 
 /** How long the host gets to show that it is there, before something that must happen now or not at all. */
 const ANSWER_LIMIT_MS = 5000;
+const CUT_OFF =
+  "Your last action may not have arrived: the connection was lost, or another device took over. The conversation shows what has happened.";
 /** Each reload, take-over or restart of the relay during a command counts, and Durable's default allows only 5. */
 const RESTART_LIMIT = 100;
 
@@ -276,12 +278,15 @@ export class Agent {
   }
 
   private async attempt(action: (running: Running) => Promise<unknown>): Promise<boolean> {
+    const { running } = this;
     try {
-      if (!this.running) throw new Error("This page is not running the conversation just now.");
-      await action(this.running);
+      if (!running) throw new Error("This page is not running the conversation just now.");
+      await action(running);
       return true;
     } catch (error) {
-      toast(`The agent cannot do that. ${explain(error)}`);
+      // The harness knows only that its storage has failed.
+      const wasCutOff = running?.access.connection.state.status === "closed";
+      toast(wasCutOff ? CUT_OFF : `The agent cannot do that. ${explain(error)}`);
       return false;
     }
   }

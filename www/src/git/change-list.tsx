@@ -5,7 +5,7 @@ import { FileLabel } from "../files/file-icon.tsx";
 import { useIde } from "../shell/ide.ts";
 import { IconButton } from "../ui/controls.tsx";
 import { RowList } from "../ui/row-list.tsx";
-import { baseName, relativeTo, visible } from "../workspace/paths.ts";
+import { baseName, parentOf, relativeTo, visible } from "../workspace/paths.ts";
 import { GitMark } from "./git-mark.tsx";
 import { type Change, STATUS_NAMES } from "./status.ts";
 
@@ -28,6 +28,13 @@ interface Row {
   file?: Change;
 }
 
+function spokenName({ path, status }: Change, root: string): string {
+  return [baseName(path), parentOf(relativeTo(root, path)), STATUS_NAMES[status]]
+    .filter(Boolean)
+    .map(visible)
+    .join(" ");
+}
+
 export function ChangeList() {
   const { git, gitOperations, editors, workspace } = useIde();
   const cursor = useSignal<string>();
@@ -48,10 +55,12 @@ export function ChangeList() {
     if (action) void gitOperations[action.operation](changes);
     return action !== undefined;
   }
-  const attributes = ({ file, group }: Row) => ({
+  const attributes = ({ file, group, changes }: Row) => ({
     class: `row with-actions ${file ? "" : "change-group"}`,
     "aria-level": file ? 2 : 1,
-    "aria-label": file ? `${workspace.label(file.path)} ${STATUS_NAMES[file.status]}` : GROUPS[group].title,
+    title: file ? `${workspace.label(file.path)} ${STATUS_NAMES[file.status]}` : GROUPS[group].title,
+    // Voice control needs the name to have the words that show, in their order.
+    "aria-label": file ? spokenName(file, workspace.root) : `${GROUPS[group].title} ${changes.length}`,
   });
 
   return (

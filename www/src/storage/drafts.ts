@@ -5,13 +5,18 @@ import type { DraftChange, DraftKey, DraftStore, StoredDraft } from "../editor/c
 import { Draft, PREFIX } from "./formats.ts";
 import { isOtherSpelling } from "./workspace-key.ts";
 
-const transact = createStore(`${PREFIX}drafts`, "drafts");
+const DATABASE = `${PREFIX}drafts`;
+const transact = createStore(DATABASE, "drafts");
 
 /** The id of a draft from the first release, which kept one for each file under a key without an id. */
 const NO_ID = "";
 
 /** For a page that has no workspace open. */
-export function draftsOfAllWorkspaces(): Promise<{ key: string; target: string; path: string; content: string }[]> {
+export async function draftsOfAllWorkspaces(): Promise<
+  { key: string; target: string; path: string; content: string }[]
+> {
+  // Opening the database would create it, in a browser that has just been told to forget everything.
+  if (!(await indexedDB.databases()).some(({ name }) => name === DATABASE)) return [];
   return transact("readonly", async (store) => {
     const [keys, values] = await Promise.all([
       promisifyRequest(store.getAllKeys()),

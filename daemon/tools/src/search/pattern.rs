@@ -18,6 +18,7 @@ const MAX_REPLACEMENT_BYTES: usize = 64 * 1024;
 #[derive(Clone)]
 pub struct Pattern {
     matcher: RegexMatcher,
+    whole_word: bool,
     /// As `Captures::interpolate` takes it.
     replacement: Option<String>,
 }
@@ -37,19 +38,23 @@ impl Pattern {
             let parsed = regex_syntax::ParserBuilder::new().utf8(false).build().parse(pattern);
             parsed.map_err(|error| invalid(&error.to_string()))?;
         }
+        let mut source = if *regex { pattern.clone() } else { regex_syntax::escape(pattern) };
+        if request.whole_word {
+            // Unicode's word boundary never matches beside invalid UTF-8. So the matcher looks for ASCII's, and
+            // `is_wanted` checks the other letters.
+            source = format!(r"(?-u:\b{{start-half}})(?:{source})(?-u:\b{{end-half}})");
+        }
         let matcher = RegexMatcherBuilder::new()
-            .fixed_strings(!regex)
             .case_insensitive(!request.case_sensitive)
-            .word(request.whole_word)
             .multi_line(true)
             .crlf(true)
             .line_terminator(Some(b'\n'))
-            .build(pattern)
+            .build(&source)
             .map_err(|error| {
                 invalid(&format!("cannot search for this pattern, which must match within one line: {error}"))
             })?;
         let replacement = replacement.as_ref().map(|text| if *regex { text.clone() } else { text.replace('$', "$$") });
-        Ok(Self { matcher, replacement })
+        Ok(Self { matcher, whole_word: request.whole_word, replacement })
     }
 
     /// A position in the first of these lines that may match. No earlier line does.
@@ -64,8 +69,26 @@ impl Pattern {
     }
 
     /// Where the first match in `line` starts, from `from` on.
-    pub fn first(&self, line: &[u8], from: usize) -> Option<usize> {
-        Some(self.matcher.find_at(line, from).ok()??.start())
+    pub fn first(&self, line: &[u8], mut from: usize) -> Option<usize> {
+        while from <= line.len() {
+            let found = self.matcher.find_at(line, from).ok()??;
+            if self.is_wanted(line, found) {
+                return Some(found.start());
+            }
+            from = found.start() + 1;
+        }
+        None
+    }
+
+    /// Whether a match is not a part of a longer word, where that matters.
+    fn is_wanted(&self, line: &[u8], found: grep_matcher::Match) -> bool {
+        let is_word_at = |position: usize| {
+            let bytes = &line[position..(position + 4).min(line.len())];
+            let first = bytes.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
+            first.is_some_and(regex_syntax::is_word_character)
+        };
+        let follows_word = || found.start().checked_sub(1).is_some_and(|before| is_word_at(char_start(line, before)));
+        !self.whole_word || !(follows_word() || is_word_at(found.end()))
     }
 
     /// The record for a line whose first match starts at `first`, without its path and number. If `line` is only a
@@ -94,6 +117,9 @@ impl Pattern {
             }
             // The matcher works on bytes, so it also finds empty matches inside a character.
             if range.is_empty() && char_start(line, range.start()) != range.start() {
+                return true;
+            }
+            if !self.is_wanted(line, range) {
                 return true;
             }
             found.ranges.push([column_of(range.start()), column_of(range.end())]);
