@@ -1,25 +1,29 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { listJobs } from "pi-env-web";
+import { Commands } from "../../www/src/agent/extensions/commands.ts";
 import { becomes, useStage, writeFiles } from "../ide/ide.mjs";
 import { RESOLVE_PREVIEWS } from "../previews/support.mjs";
 import { reload } from "../relay/support.mjs";
-import { freePort, jobFolder, output } from "../support/index.mjs";
+import { freePort, output } from "../support/index.mjs";
 import { bash, call, openAgent } from "./support.mjs";
 
 const stage = useStage({ browserArgs: [RESOLVE_PREVIEWS] });
 const GIT = "git -c user.name=Test -c user.email=test@example.invalid";
 const lastResult = (model) => model.requests.at(-1).messages.at(-1).content;
 
-test("git commit without a message ends at once, and a command has a timeout", async (t) => {
+test("git commit without a message ends at once", async (t) => {
   const command = `git init -q && git add . && ${GIT} commit`;
   const { ide, model } = await openAgent(stage, t, [bash(command), { text: "Done." }], { files: { a: "" } });
   await ide.ask("Go");
   await ide.sees("Done.");
   assert.match(lastResult(model), /empty commit message/);
-  const [{ name }] = await listJobs(stage.chain.connection, { prefix: "bash-" });
-  assert.match(readFileSync(`${jobFolder(stage.chain.sshd.home, name)}/job.json`, "utf8"), /"timeout\w*":600/);
+});
+
+test("a command gets a timeout unless the model gives one", async () => {
+  const timeouts = [];
+  const tool = Commands.wraps[0].wrap({ execute: async ({ timeout }) => timeouts.push(timeout) });
+  for (const args of [{}, { timeout: 5 }]) await tool.execute({ command: "true", ...args }, {});
+  assert.deepEqual(timeouts, [600, 5]);
 });
 
 test("the agent searches without being asked", async (t) => {

@@ -34,14 +34,14 @@ test("work that a laptop began goes on from a phone, after the page was closed a
   t.after(() => model.close());
 
   const first = await visit(t, (await up()).pairingLink);
+  await first.setModel(model, { approve: false });
   await first.run("vim -u NONE -n notes.txt");
   await becomes(first.screen, /notes\.txt.*New/);
   await first.page.keyboard.type("ityped on the laptop");
   await becomes(first.screen, /^typed on the laptop\n~/);
-  const screen = await first.screen();
-  await first.setModel(model, { approve: false });
   await first.ask("Build it");
   await first.sees("begun-2");
+  const screen = await first.screen();
   const browserOfFirst = first.page.context();
   await first.page.close();
 
@@ -120,7 +120,8 @@ test("after a restart of `up` a paired page reconnects, and one with the old lin
   await paired.connected();
   await paired.run("echo paired-$mark");
   await becomes(paired.screen, /paired-same/);
-  await byToken.page.goto(fresh.link);
+  // Only the fragment differs, so it is the page that reloads itself.
+  await Promise.all([byToken.page.waitForEvent("load"), byToken.page.goto(fresh.link)]);
   await becomes(byToken.screen, /paired-same/);
 });
 
@@ -152,7 +153,19 @@ test("a paired page works past its first tokens' ends with no prompt, and forget
   assert.match((await relay.cli("devices")).stdout, /no device is paired/);
 });
 
-test("the page can be installed, and opens without a network to show its unsaved text", async (t) => {
+test("Chromium would install the page", async (t) => {
+  const { page } = await stage.open(t, stage.folder());
+  const devTools = await page.context().newCDPSession(page);
+  const { installabilityErrors } = await devTools.send("Page.getInstallabilityErrors");
+  // A test's profile counts as a private one.
+  assert.deepEqual(
+    installabilityErrors.filter(({ errorId }) => errorId !== "in-incognito"),
+    [],
+  );
+  assert.match((await devTools.send("Page.getAppManifest")).data, /standalone/);
+});
+
+test("the page opens without a network to show its unsaved text", async (t) => {
   const { tunnel, up } = await behindTunnel(t, { "a.txt": "saved" });
   const phone = await visit(t, (await up()).pairingLink, "phone");
   await phone.openFile("a.txt");
@@ -162,12 +175,6 @@ test("the page can be installed, and opens without a network to show its unsaved
   await phone.page.evaluate(() => navigator.serviceWorker.ready.then(() => {}));
   const browser = phone.page.context();
   const devTools = await browser.newCDPSession(phone.page);
-  const { installabilityErrors } = await devTools.send("Page.getInstallabilityErrors");
-  // A test's profile counts as a private one.
-  assert.deepEqual(
-    installabilityErrors.filter(({ errorId }) => errorId !== "in-incognito"),
-    [],
-  );
   await devTools.send("Network.clearBrowserCache");
   await phone.page.close();
 

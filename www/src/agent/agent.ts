@@ -26,7 +26,7 @@ import { Attachment } from "./attachment.ts";
 import { Allowed, approvals, DECISION_KEY, Decision } from "./extensions/approvals.ts";
 import { backgroundTools } from "./extensions/background.ts";
 import { ChangedFiles, ChangedFilesEntry } from "./extensions/changed-files.ts";
-import { CommandTimeout } from "./extensions/commands.ts";
+import { Commands } from "./extensions/commands.ts";
 import { Prompt } from "./extensions/prompt.ts";
 import { searchTool } from "./extensions/search.ts";
 import { MovedEntry, moveToHost } from "./migration.ts";
@@ -84,7 +84,7 @@ export class Agent {
     storageName = `ide${workspace.root}`,
   ) {
     this.changedFiles = new ChangedFiles(workspace);
-    for (const extension of [CodingTools, DurableBash, CommandTimeout, Prompt]) this.registry.install(extension);
+    for (const extension of [CodingTools, DurableBash, Commands, Prompt]) this.registry.install(extension);
     // Installing it again wakes a call that waits, which may then need no approval any more.
     asksFirst.subscribe(() => this.registry.install(approvals(workspace)));
     this.registry.install(this.changedFiles.extension);

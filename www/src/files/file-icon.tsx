@@ -26,7 +26,7 @@ export function FileLabel({ path, marks = [] }: { path: string; marks?: readonly
       <FileIcon name={name} />
       <span class="clip">
         <Marked text={visible(name)} ranges={ranges(start, path.length)} />
-      </span>
+      </span>{" "}
       <span class="clip grow muted small">
         <Marked text={visible(parentOf(path))} ranges={ranges(0, start - 1)} />
       </span>

@@ -67,8 +67,8 @@ export function SettingsForm({ onSaved, onCancel }: { onSaved(): void; onCancel(
     const found = await listServedModels(baseUrl, withKey).catch(() => []);
     if (baseUrl !== owner.value.baseUrl) return;
     served.value = found;
-    if (found.length === 1) model.value ||= found[0]?.id ?? "";
-    takeContextSize();
+    // The answer comes at any moment, and must not change a field under the user's fingers.
+    if (!document.activeElement?.matches("input[inputmode=numeric]")) takeContextSize();
   }
 
   function takeContextSize() {
@@ -79,6 +79,8 @@ export function SettingsForm({ onSaved, onCancel }: { onSaved(): void; onCancel(
   async function test() {
     outcome.value = "testing";
     if (own) await listModels(key.value.trim());
+    if (own && served.value.length === 1) model.value ||= served.value[0]?.id ?? "";
+    takeContextSize();
     outcome.value = { problem: await checkModel(chosen(), key.value.trim()).catch(explain) };
   }
 
