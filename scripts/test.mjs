@@ -4,6 +4,7 @@ import { listAreas, prepareAreas, toolsOf } from "./lib/areas.mjs";
 import { runJob } from "./lib/jobs.mjs";
 import { filesOutside } from "./lib/leftovers.mjs";
 import { build } from "./lib/parts.mjs";
+import { TARGET } from "./lib/paths.mjs";
 import { announce, capture, main, run, Stop } from "./lib/shell.mjs";
 import { ensureTools, missingTools } from "./lib/tools.mjs";
 
@@ -11,6 +12,11 @@ import { ensureTools, missingTools } from "./lib/tools.mjs";
 /** @typedef {import("./lib/jobs.mjs").Outcome} Outcome */
 
 const CARGO_TEST = ["test", "--workspace", "--locked", "--no-fail-fast"];
+
+/** What needs no system package, and nothing that only Linux has. */
+const QUICK = ["lint", "examples", "core"];
+/** The crates without I/O. `rust` includes them. */
+const CORE_CRATES = ["client", "flow", "link", "protocol", "screen", "session"].flatMap((name) => ["-p", `pi-env-${name}`]);
 
 /** @returns {Job} */
 function lintJob() {
@@ -25,6 +31,8 @@ function lintJob() {
       ["cargo", "fmt", "--all", "--check"],
       ["cargo", "clippy", "--workspace", ...strictly],
       ["cargo", "clippy", "-p", "pi-env-wasm", "--target", "wasm32-unknown-unknown", ...strictly],
+      // They are a workspace of their own, which nothing else compiles.
+      ["cargo", "clippy", "--manifest-path", "fuzz/Cargo.toml", "--target-dir", TARGET, ...strictly],
       ["biome", "ci", "--error-on-warnings", "--colors=off"],
       ...projects.map((project) => ["tsc", "-p", project]),
     ],
@@ -90,9 +98,10 @@ function summary({ name, seconds, passed, problems }) {
 await main(async () => {
   const began = Date.now();
   const args = process.argv.slice(2);
-  const names = args.filter((arg) => arg !== "--no-build");
+  const names = args.filter((arg) => arg !== "--no-build").flatMap((name) => (name === "quick" ? QUICK : [name]));
   const areas = listAreas();
-  const all = [lintJob(), { name: "rust", commands: [["cargo", ...CARGO_TEST]] }, ...areas.map(areaJob)];
+  const core = names.includes("core") ? [{ name: "core", commands: [["cargo", "test", "--locked", ...CORE_CRATES]] }] : [];
+  const all = [lintJob(), { name: "rust", commands: [["cargo", ...CARGO_TEST]] }, ...core, ...areas.map(areaJob)];
   const unknown = names.find((name) => !all.some((job) => job.name === name));
   if (unknown) throw new Stop(`no area is named "${unknown}"; choose among ${all.map((job) => job.name).join(", ")}`);
   /** @param {{name: string}} job */
@@ -114,6 +123,6 @@ await main(async () => {
   const failures = outcomes.reduce((sum, outcome) => sum + Math.max(outcome.failed, outcome.problems.length), 0);
   console.log(`${passed} passed, ${failures} failed`);
   if (failed.length > 0) throw new Stop(`to run what failed again: npm test -- ${failed.join(" ")}`);
-  const strays = filesOutside().filter((file) => !before.has(file));
-  if (strays.length > 0) throw new Stop(`files appeared while the tests ran: ${strays.join(", ")}`);
+  const newFiles = filesOutside().filter((file) => !before.has(file));
+  if (newFiles.length > 0) throw new Stop(`files appeared while the tests ran: ${newFiles.join(", ")}`);
 });

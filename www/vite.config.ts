@@ -1,25 +1,15 @@
 import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { brotliCompress, constants, gzip } from "node:zlib";
 import { defineConfig, type Plugin } from "vite";
 
-/** The relay sends this as a header. In the page it also holds on a static host that sends none. */
-const POLICY = [
-  "default-src 'none'",
-  "script-src 'self' 'wasm-unsafe-eval'",
-  // CodeMirror and xterm.js add <style> elements.
-  "style-src 'self' 'unsafe-inline'",
-  "img-src 'self' blob: data:",
-  "manifest-src 'self'",
-  // The user chooses the relay and the model's provider.
-  "connect-src 'self' https: wss: http: ws:",
-  // Previews.
-  "frame-src https: http:",
-  "base-uri 'none'",
-  "form-action 'none'",
-].join("; ");
+/** The relay sends this as a header. In the page it also holds on a static host, but a page cannot forbid framing. */
+const POLICY = readFileSync(join(import.meta.dirname, "../relay/src/http/content-security-policy.txt"), "utf8")
+  .trim()
+  .replace("; frame-ancestors 'none'", "");
 
 const policy: Plugin = {
   name: "content-security-policy",

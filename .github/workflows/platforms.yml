@@ -21,6 +21,8 @@ jobs:
           node-version: 22
       # The runner has an NDK, so all eight are linked.
       - run: npm run build -- relay client && npm run build:daemons
+        env:
+          PI_ENV_INSTALL_PACKAGES: "yes"
       - uses: actions/upload-artifact@v7
         with:
           name: daemons

@@ -50,6 +50,8 @@ jobs:
         with:
           node-version: 22
       - run: npm run dist
+        env:
+          PI_ENV_INSTALL_PACKAGES: "yes"
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.os }}

@@ -1,4 +1,3 @@
-import type { Context } from "@earendil-works/chord/context";
 import type {
   BinaryReader,
   DirReader,
@@ -22,6 +21,7 @@ import type { Receiver } from "./caller.js";
 import type { Channel } from "./channel.js";
 import type { Connection } from "./connection.js";
 import { ByteCollector, decode, EntryCollector, encode, variables } from "./content.js";
+import { type CallContext, toContext } from "./context.js";
 import { exec } from "./exec.js";
 import { fileCall, same } from "./file-call.js";
 import { JOB_ACCESS, type JobAccess } from "./job-exec.js";
@@ -31,6 +31,7 @@ import type { Arguments, Results } from "./operations.js";
 import { binaryReader, dirReader, type Opened, textLineReader } from "./readers.js";
 import type { Operation } from "./telemetry.js";
 import { watch } from "./watcher.js";
+import type { SaveResult } from "./result-types.js";
 
 export interface RemoteExecutionEnvOptions {
   connection: Connection;
@@ -48,15 +49,6 @@ export interface SaveOptions {
   ifUnchanged?: FileInfo | null | undefined;
   /** Told how many bytes the host has so far. */
   onProgress?: ((sentBytes: number) => void) | undefined;
-}
-
-export interface SaveResult {
-  /** False if `ifUnchanged` no longer held. */
-  saved: boolean;
-  /** The file that is there now, if any. */
-  info?: FileInfo;
-  /** False if the file had to be written in place, so that a reader could see a part of it. Otherwise absent. */
-  atomic?: boolean;
 }
 
 type FileResult<T> = Promise<Result<T, FileError>>;
@@ -89,76 +81,76 @@ export class RemoteExecutionEnv implements ExecutionEnv {
     this.#options = { ...options };
   }
 
-  absolutePath(path: string, context: Context): FileResult<string> {
+  absolutePath(path: string, context?: CallContext): FileResult<string> {
     return this.#onPath("absolutePath", { path }, context, same);
   }
 
-  joinPath(parts: string[], context: Context): FileResult<string> {
+  joinPath(parts: string[], context?: CallContext): FileResult<string> {
     return fileCall(this.#channel, "joinPath", context, { args: { parts }, finish: same });
   }
 
-  canonicalPath(path: string, context: Context): FileResult<string> {
+  canonicalPath(path: string, context?: CallContext): FileResult<string> {
     return this.#onPath("canonicalPath", { path }, context, same);
   }
 
-  exists(path: string, context: Context): FileResult<boolean> {
+  exists(path: string, context?: CallContext): FileResult<boolean> {
     return this.#onPath("exists", { path }, context, same);
   }
 
-  fileInfo(path: string, context: Context): FileResult<FileInfo> {
+  fileInfo(path: string, context?: CallContext): FileResult<FileInfo> {
     return this.#onPath("fileInfo", { path }, context, same);
   }
 
-  readTextFile(path: string, context: Context): FileResult<string> {
+  readTextFile(path: string, context?: CallContext): FileResult<string> {
     const content = new ByteCollector();
     return this.#onPath("readTextFile", { path }, context, () => decode(content.finish()), content);
   }
 
-  readBinaryFile(path: string, context: Context): FileResult<Uint8Array> {
+  readBinaryFile(path: string, context?: CallContext): FileResult<Uint8Array> {
     const content = new ByteCollector();
     return this.#onPath("readBinaryFile", { path }, context, () => content.finish(), content);
   }
 
-  readTextLines(path: string, options: { maxLines?: number } | undefined, context: Context): FileResult<string[]> {
+  readTextLines(path: string, options?: { maxLines?: number }, context?: CallContext): FileResult<string[]> {
     const lines: string[] = [];
     return this.#onPath("readTextLines", { path, options }, context, () => lines, {
       bytes: (line) => void lines.push(decode(line)),
     });
   }
 
-  openTextLineReader(path: string, context: Context): FileResult<TextLineReader> {
+  openTextLineReader(path: string, context?: CallContext): FileResult<TextLineReader> {
     return this.#open("openTextLineReader", { path }, context, textLineReader);
   }
 
   openBinaryReader(
     path: string,
-    options: { noFollow?: boolean } | undefined,
-    context: Context,
+    options?: { noFollow?: boolean },
+    context?: CallContext,
   ): FileResult<BinaryReader> {
     return this.#open("openBinaryReader", { path, options }, context, binaryReader);
   }
 
-  openDirReader(path: string, context: Context): FileResult<DirReader> {
+  openDirReader(path: string, context?: CallContext): FileResult<DirReader> {
     return this.#open("openDirReader", { path }, context, dirReader);
   }
 
   /** `onInvalidName` is told of each entry that is left out because its name is not UTF-8. */
-  listDir(path: string, context: Context, onInvalidName?: (name: string) => void): FileResult<FileInfo[]> {
+  listDir(path: string, context?: CallContext, onInvalidName?: (name: string) => void): FileResult<FileInfo[]> {
     const entries = Object.assign(new EntryCollector(), onInvalidName && { notify: onInvalidName });
     return this.#onPath("listDir", { path }, context, ({ prefix }) => entries.finish(prefix), entries);
   }
 
-  listFiles(path: string, options: ListFilesOptions | undefined, context: Context): FileResult<FileListing> {
+  listFiles(path: string, options?: ListFilesOptions, context?: CallContext): FileResult<FileListing> {
     const entries: FileListEntry[] = [];
     const bytes = (path: Uint8Array, kind: FileKind): void => void entries.push({ path: decode(path), kind });
     return this.#onPath("listFiles", { path, options }, context, (truncated) => ({ entries, truncated }), { bytes });
   }
 
-  writeFile(path: string, content: string | Uint8Array, context: Context): FileResult<void> {
+  writeFile(path: string, content: string | Uint8Array, context?: CallContext): FileResult<void> {
     return this.#onPath("writeFile", { path, content: encode(content) }, context, same);
   }
 
-  appendFile(path: string, content: string | Uint8Array, context: Context): FileResult<void> {
+  appendFile(path: string, content: string | Uint8Array, context?: CallContext): FileResult<void> {
     return this.#onPath("appendFile", { path, content: encode(content) }, context, same);
   }
 
@@ -166,62 +158,62 @@ export class RemoteExecutionEnv implements ExecutionEnv {
   saveFile(
     path: string,
     content: string | Uint8Array,
-    options: SaveOptions | undefined,
-    context: Context,
+    options?: SaveOptions,
+    context?: CallContext,
   ): FileResult<SaveResult> {
     const notify = (sentBytes: number): void => options?.onProgress?.(sentBytes);
     return this.#onPath("saveFile", { path, content: encode(content), options }, context, same, { notify });
   }
 
-  truncateFile(path: string, size: number, context: Context): FileResult<void> {
+  truncateFile(path: string, size: number, context?: CallContext): FileResult<void> {
     return this.#onPath("truncateFile", { path, size }, context, same);
   }
 
-  flushFile(path: string, context: Context): FileResult<void> {
+  flushFile(path: string, context?: CallContext): FileResult<void> {
     return this.#onPath("flushFile", { path }, context, same);
   }
 
-  renameFile(sourcePath: string, destinationPath: string, context: Context): FileResult<void> {
+  renameFile(sourcePath: string, destinationPath: string, context?: CallContext): FileResult<void> {
     return this.#onPath("renameFile", { path: sourcePath, to: destinationPath }, context, same);
   }
 
-  createDir(path: string, options: { recursive?: boolean } | undefined, context: Context): FileResult<void> {
+  createDir(path: string, options?: { recursive?: boolean }, context?: CallContext): FileResult<void> {
     return this.#onPath("createDir", { path, options }, context, same);
   }
 
   remove(
     path: string,
-    options: { recursive?: boolean; force?: boolean } | undefined,
-    context: Context,
+    options?: { recursive?: boolean; force?: boolean },
+    context?: CallContext,
   ): FileResult<void> {
     return this.#onPath("remove", { path, options }, context, same);
   }
 
-  createTempDir(prefix: string | undefined, context: Context): FileResult<string> {
+  createTempDir(prefix?: string, context?: CallContext): FileResult<string> {
     return fileCall(this.#channel, "createTempDir", context, { args: { options: { prefix } }, finish: same });
   }
 
-  createTempFile(options: { prefix?: string; suffix?: string } | undefined, context: Context): FileResult<string> {
+  createTempFile(options?: { prefix?: string; suffix?: string }, context?: CallContext): FileResult<string> {
     return fileCall(this.#channel, "createTempFile", context, { args: { options }, finish: same });
   }
 
   watch(
     targets: readonly WatchTarget[],
     onChange: (change: FileChange) => void,
-    context: Context,
+    context?: CallContext,
   ): FileResult<FileWatcher> {
-    return watch(this.#channel, { cwd: this.cwd, targets, options: this.#options.watch }, onChange, context);
+    return watch(this.#channel, { cwd: this.cwd, targets, options: this.#options.watch }, onChange, toContext(context));
   }
 
   exec(
     command: string | readonly string[],
-    options: ShellExecOptions | undefined,
-    context: Context,
+    options?: ShellExecOptions,
+    context?: CallContext,
   ): Promise<Result<ShellExecResult, ExecutionError>> {
-    return exec(this.#channel, "exec", this.#execArguments(command, options), options?.onOutput, context);
+    return exec(this.#channel, "exec", this.#execArguments(command, options), options?.onOutput, toContext(context, options));
   }
 
-  async cleanup(context: Context): Promise<void> {
+  async cleanup(context?: CallContext): Promise<void> {
     await fileCall(this.#channel, "cleanup", context, { args: { owner: this.#owner }, finish: same });
   }
 
@@ -236,7 +228,7 @@ export class RemoteExecutionEnv implements ExecutionEnv {
   #onPath<N extends Operation, T>(
     name: N,
     args: Omit<Arguments[N], "cwd" | "onPath">,
-    context: Context,
+    context: CallContext | undefined,
     finish: (value: Results[N], id: number) => T,
     receiver?: Receiver,
   ): FileResult<T> {
@@ -247,7 +239,7 @@ export class RemoteExecutionEnv implements ExecutionEnv {
   #open<N extends Operation & `open${string}`, T>(
     name: N,
     args: Omit<Arguments[N], "cwd" | "onPath">,
-    context: Context,
+    context: CallContext | undefined,
     reader: (opened: Opened) => T,
   ): FileResult<T> {
     return this.#onPath(name, args, context, (path, opener) => reader({ channel: this.#channel, opener, path }));

@@ -1,8 +1,8 @@
 /** A call of the core as a call of Pi Durable's `FileSystem`: traced, and with a `FileError` for a failure. */
-import type { Context } from "@earendil-works/chord/context";
 import { err, FileError, type FileErrorCode, ok, type Result } from "@earendil-works/pi-durable/env";
 import type { Receiver, Settled } from "./caller.js";
 import type { Channel } from "./channel.js";
+import { type CallContext, toContext } from "./context.js";
 import { messageOf, RemoteError } from "./errors.js";
 import type { Arguments, Results } from "./operations.js";
 import { type Operation, traceCall } from "./telemetry.js";
@@ -21,9 +21,10 @@ export interface FileCall<N extends Operation, T> {
 export function fileCall<N extends Operation, T>(
   channel: Channel,
   name: N,
-  context: Context,
+  given: CallContext | undefined,
   call: FileCall<N, T>,
 ): FileResult<T> {
+  const context = toContext(given, (call.args as { options?: unknown }).options);
   // Node works out a path whatever the signal says. Here only the wait for a first session can be aborted.
   const isPure = name === "absolutePath" || name === "joinPath";
   const signal = isPure && context.abortSignal?.aborted ? undefined : context.abortSignal;

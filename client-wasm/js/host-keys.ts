@@ -3,13 +3,7 @@ import { orThrow } from "./caller.js";
 import { Channel } from "./channel.js";
 import type { Connection } from "./connection.js";
 import type { Arguments } from "./operations.js";
-
-export interface HostKeyScan {
-  /** For `acceptHostKey`. */
-  lines: string[];
-  /** To compare with the host's own, by another channel. */
-  fingerprints: string[];
-}
+import type { HostKeyScan } from "./result-types.js";
 
 /** Fetches the key, and trusts nothing. */
 export function scanHostKey(connection: Connection): Promise<HostKeyScan> {

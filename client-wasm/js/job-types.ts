@@ -1,5 +1,5 @@
 /** What jobs are given, and what they tell. `docs/jobs.md` describes them. */
-import type { TerminalForeground } from "./programs.js";
+import type { TerminalForeground } from "./result-types.js";
 
 export interface JobOptions {
   /** Any text of 1 to 256 bytes. A name runs at most once, until its job is removed. */

@@ -1,5 +1,6 @@
 /** Jobs: commands and terminals that belong to the host, and outlive the connection that started them. */
-import { BACKGROUND_CONTEXT, type Context } from "@earendil-works/chord/context";
+import type { Context } from "@earendil-works/chord/context";
+import { type CallContext, toContext } from "./context.js";
 import { orThrow, type Receiver } from "./caller.js";
 import type { Channel } from "./channel.js";
 import type { Connection } from "./connection.js";
@@ -8,18 +9,19 @@ import { RemoteError } from "./errors.js";
 import type { DescribedJob, FollowOptions, Job, JobEnd, JobInfo, JobOptions, JobOutput } from "./job-types.js";
 import type { Arguments, Results } from "./operations.js";
 import { OutputCallback } from "./output-callback.js";
-import type { TerminalForeground } from "./programs.js";
+import type { TerminalForeground } from "./result-types.js";
 import { type Operation, traceCall } from "./telemetry.js";
 
 /**
  * Starts a job at most once. If one has that name and the same definition, it gives that job, and with another
- * definition it rejects with `EEXIST`. `context` is the parent of this call's span and of those of the job's methods.
+ * definition it rejects with `EEXIST`. `callContext` is the parent of this call's span and of those of the job's methods.
  */
 export async function startJob(
   connection: Connection,
   options: JobOptions,
-  context = BACKGROUND_CONTEXT,
+  callContext?: CallContext,
 ): Promise<Job> {
+  const context = toContext(callContext);
   const { name, cwd, command, argv, inheritEnv, timeout, terminal, signal = context.abortSignal } = options;
   const args = { name, cwd, command, argv, env: variables(options.env), inheritEnv, timeout, terminal };
   const started = call(connection.channel(), "startJob", args, context, signal);
@@ -31,8 +33,9 @@ export async function startJob(
 export async function getJob(
   connection: Connection,
   name: string,
-  context = BACKGROUND_CONTEXT,
+  callContext?: CallContext,
 ): Promise<Job | undefined> {
+  const context = toContext(callContext);
   const found = call(connection.channel(), "getJob", { name }, context, context.abortSignal);
   try {
     return jobObject(connection.channel(), JSON.parse(await found.result) as DescribedJob, false, found.id, context);
@@ -46,8 +49,9 @@ export async function getJob(
 export async function listJobs(
   connection: Connection,
   options?: { prefix?: string | undefined },
-  context = BACKGROUND_CONTEXT,
+  callContext?: CallContext,
 ): Promise<JobInfo[]> {
+  const context = toContext(callContext);
   const listed = call(connection.channel(), "listJobs", { name: options?.prefix ?? "" }, context, context.abortSignal);
   return JSON.parse(await listed.result) as JobInfo[];
 }

@@ -3,15 +3,7 @@ import { orThrow } from "./caller.js";
 import type { Connection } from "./connection.js";
 import { OutputCallback } from "./output-callback.js";
 import { inputOf } from "./programs.js";
-
-export interface ListeningPort {
-  port: number;
-  /** The address that it is bound to, such as `127.0.0.1`, `0.0.0.0` or `::`. */
-  address: string;
-  /** The process that listens, if the account may know. */
-  pid?: number;
-  name?: string;
-}
+import type { ListeningPort, PreviewLink } from "./result-types.js";
 
 export interface OpenPortOptions {
   port: number;
@@ -39,13 +31,6 @@ export interface ExposePortOptions {
   port: number;
   /** How long the link works, in seconds. By default 3600. */
   ttl?: number | undefined;
-}
-
-export interface PreviewLink {
-  /** It holds a secret. Append a path to land there, and not on `/`. */
-  url: string;
-  /** In milliseconds since 1970. */
-  expiresAt: number;
 }
 
 /** The TCP ports that listen on the host, sorted by number. */

@@ -4,6 +4,7 @@ import type { Connection } from "./connection.js";
 import { encode, variables } from "./content.js";
 import type { Arguments } from "./operations.js";
 import { OutputCallback } from "./output-callback.js";
+import type { TerminalForeground, KeptTerminal } from "./result-types.js";
 
 interface ProgramOptions {
   /** May be `~` or relative to the remote home. */
@@ -55,16 +56,6 @@ export interface RemoteTerminal extends RemoteProgram {
 export interface RemoteProcess extends RemoteProgram {
   /** Follows all earlier input. Never rejects. */
   closeStdin(): Promise<void>;
-}
-
-export interface TerminalForeground {
-  pid: number;
-  name?: string;
-}
-
-export interface KeptTerminal {
-  name: string;
-  pid: number;
 }
 
 /** Resolves when the program runs, or rejects with a `RemoteError`. */

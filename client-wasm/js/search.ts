@@ -1,5 +1,5 @@
 /** Search in files. It runs on the host, so only the matches cross the link. */
-import { BACKGROUND_CONTEXT } from "@earendil-works/chord/context";
+import { type CallContext, toContext } from "./context.js";
 import { orThrow } from "./caller.js";
 import type { Connection } from "./connection.js";
 import { decode } from "./content.js";
@@ -51,12 +51,13 @@ export interface SearchResult {
   truncated: boolean;
 }
 
-/** Needs only the grant `read`. Rejects with a `RemoteError`. `context` is the parent of this call's span. */
+/** Needs only the grant `read`. Rejects with a `RemoteError`. `callContext` is the parent of this call's span. */
 export async function searchFiles(
   connection: Connection,
   options: SearchOptions,
-  context = BACKGROUND_CONTEXT,
+  callContext?: CallContext,
 ): Promise<SearchResult> {
+  const context = toContext(callContext);
   const { cwd, onMatch, signal = context.abortSignal } = options;
   const channel = connection.channel();
   const callback = new OutputCallback(channel);

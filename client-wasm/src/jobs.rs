@@ -7,7 +7,7 @@ use pi_env_client::{Call, CallId, Outcome};
 use wasm_bindgen::JsValue;
 
 use crate::arguments::{TerminalSize, WithContent};
-use crate::operations::{command, terminal_size};
+use crate::launch::{command, terminal_size};
 use crate::runtime::{Caller, Content, describe_output};
 use crate::typed::{Pair, Path, arguments};
 use crate::values::{Args, Record};

@@ -6,6 +6,7 @@
 
 mod arguments;
 mod jobs;
+mod launch;
 mod operations;
 mod ports;
 mod runtime;

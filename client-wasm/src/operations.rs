@@ -3,7 +3,7 @@
 
 use js_sys::Array;
 use pi_env_client::ops::dirs::{self, Listing, TreeOptions};
-use pi_env_client::ops::exec::{self, Command};
+use pi_env_client::ops::exec;
 use pi_env_client::ops::files::{self, Change};
 use pi_env_client::ops::programs::{self, Launch};
 use pi_env_client::ops::search::{self, Search};
@@ -18,8 +18,9 @@ use pi_env_protocol::request::{FileVersion, WatchExclude, WatchMode};
 use wasm_bindgen::JsValue;
 
 use crate::arguments::*;
+use crate::launch::{command, terminal_size};
 use crate::runtime::{Caller, Content, fitted};
-use crate::typed::Path;
+use crate::typed::{Path, or_empty};
 use crate::values::{self, Args, Record};
 
 pub async fn run(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outcome<JsValue> {
@@ -234,41 +235,11 @@ async fn on_host(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outco
     })
 }
 
-fn or_empty(path: Option<Path>) -> Text {
-    path.map(|path| path.0).unwrap_or_default()
-}
-
-pub fn terminal_size(given: &Args) -> Outcome<[f64; 2]> {
-    given.read().map(|TerminalSize { cols, rows }| [cols, rows])
-}
-
 fn condition(options: SaveOptions) -> Outcome<Condition> {
     Ok(match options.ifUnchanged.read::<Option<Version>>()? {
         Some(version) => Condition::Version(FileVersion::new(version.size as u64, version.mtimeMs)),
         None if options.ifUnchanged.0.is_null() => Condition::Absent,
         None => Condition::Always,
-    })
-}
-
-pub fn command(given: Exec) -> Outcome<Command> {
-    let (command, options) = (given.command, given.options);
-    let (script, argv) =
-        if command.0.is_string() { (Some(command.read()?), None) } else { (None, Some(command.read()?)) };
-    Ok(Command {
-        owner: given.owner as u32,
-        script,
-        argv,
-        folder: Place { cwd: given.cwd.0, path: or_empty(options.cwd) },
-        shell_path: given.shellPath,
-        shell_env: given.shellEnv,
-        env: given.env,
-        inherit_env: options.inheritEnv.unwrap_or(true),
-        timeout_seconds: options.timeout,
-        spill: options.spill.map(|spill| [spill.afterBytes, spill.afterLines]),
-        window: options
-            .window
-            .map(|window| [window.maxBytes, window.maxLines, window.minIntervalMs, window.bytesPerSecond]),
-        wants_output: options.onOutput.0.is_truthy(),
     })
 }
 

@@ -141,3 +141,8 @@ macro_rules! arguments {
 }
 
 pub(crate) use arguments;
+
+/// A path that was left out stands for the env's folder.
+pub fn or_empty(path: Option<Path>) -> Text {
+    path.map(|path| path.0).unwrap_or_default()
+}

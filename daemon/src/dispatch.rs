@@ -14,11 +14,11 @@ use crate::hello::{Features, hello};
 use crate::outbox::SMALL_BYTES;
 use crate::pool::{Job, survive};
 use crate::programs::{self, Kind, Stop};
-use crate::session::{Abort, Live, Reply, Responder, Session};
+use crate::session::{Abort, Live, Reply, Responder, DaemonSession};
 use crate::threads::lock;
 use crate::watch;
 
-pub fn handle_frame(session: &Arc<Session>, frame: Frame) {
+pub fn handle_frame(session: &Arc<DaemonSession>, frame: Frame) {
     survive(|| match frame.kind() {
         Some(FrameType::Request) => {
             let mut responder = Responder::new(session, frame.id());
@@ -51,7 +51,7 @@ pub fn handle_frame(session: &Arc<Session>, frame: Frame) {
 }
 
 /// Puts the parts that came ahead of a request back into its frame.
-fn join_parts(session: &Session, last: Frame) -> Outcome<Frame> {
+fn join_parts(session: &DaemonSession, last: Frame) -> Outcome<Frame> {
     let mut parts = lock(&session.parts).remove(&last.id()).unwrap_or_default();
     parts.finish(last).map_err(|error| invalid(&format!("invalid request: {error}")))
 }
@@ -74,7 +74,7 @@ fn offered_part(mut request: Request, features: Features) -> Request {
     request
 }
 
-fn handle_request(session: &Session, request: Request, frame: Frame, to: Responder) {
+fn handle_request(session: &DaemonSession, request: Request, frame: Frame, to: Responder) {
     let handles = &session.handles;
     let footprint = Footprint::of(&request).filter(|_| session.features.order);
     match request {
@@ -96,7 +96,7 @@ fn handle_request(session: &Session, request: Request, frame: Frame, to: Respond
         Request::Rm { path, recursive, force } => change(footprint, to, move |_| files::rm(&path, recursive, force)),
         Request::Mkdtemp { path } => pooled(to, move |_| files::mkdtemp(&path)),
         Request::Write(write) => {
-            let work = move |session: &Session| files::write(&session.handles, &write, frame.payload());
+            let work = move |session: &DaemonSession| files::write(&session.handles, &write, frame.payload());
             match footprint {
                 Some(footprint) => session.order.submit(footprint, true, to, boxed(work)),
                 None => pooled(to, work),
@@ -169,7 +169,7 @@ fn handle_request(session: &Session, request: Request, frame: Frame, to: Respond
 
 /// The handle is free at once. Closing the file itself can block, and can be where a network disk reports that it is
 /// full.
-fn close(session: &Session, handle: Handle, to: Responder) {
+fn close(session: &DaemonSession, handle: Handle, to: Responder) {
     match session.handles.take(handle) {
         Some(resource) => pooled(to, move |_| Resource::close(resource)),
         None => to.finish(Ok(Done {})),
@@ -183,18 +183,18 @@ fn found<T>(to: Responder, lookup: Outcome<T>, serve: impl FnOnce(Responder, T))
     }
 }
 
-fn job<R: Into<Reply>>(to: Responder, work: impl FnOnce(&Session) -> Outcome<R> + Send + 'static) -> Job {
+fn job<R: Into<Reply>>(to: Responder, work: impl FnOnce(&DaemonSession) -> Outcome<R> + Send + 'static) -> Job {
     Box::new(move || {
         let outcome = work(to.session()).map(Into::<Reply>::into);
         to.finish(outcome);
     })
 }
 
-fn pooled<R: Into<Reply>>(to: Responder, work: impl FnOnce(&Session) -> Outcome<R> + Send + 'static) {
+fn pooled<R: Into<Reply>>(to: Responder, work: impl FnOnce(&DaemonSession) -> Outcome<R> + Send + 'static) {
     to.session().pool.clone().run(job(to, work));
 }
 
-fn boxed<R: Into<Reply>>(work: impl FnOnce(&Session) -> Outcome<R> + Send + 'static) -> Work {
+fn boxed<R: Into<Reply>>(work: impl FnOnce(&DaemonSession) -> Outcome<R> + Send + 'static) -> Work {
     Box::new(move |session| work(session).map(Into::into))
 }
 
@@ -202,7 +202,7 @@ fn boxed<R: Into<Reply>>(work: impl FnOnce(&Session) -> Outcome<R> + Send + 'sta
 fn change<R: Into<Reply>>(
     footprint: Option<Footprint>,
     to: Responder,
-    work: impl FnOnce(&Session) -> Outcome<R> + Send + 'static,
+    work: impl FnOnce(&DaemonSession) -> Outcome<R> + Send + 'static,
 ) {
     match footprint {
         Some(footprint) => to.session().clone().order.submit(footprint, false, to, boxed(work)),
@@ -223,7 +223,7 @@ fn continue_writing<R: Into<Reply>>(
     }
 }
 
-fn abortable(to: Responder, work: impl FnOnce(&Session, &Abort) -> Outcome<Reply> + Send + 'static) {
+fn abortable(to: Responder, work: impl FnOnce(&DaemonSession, &Abort) -> Outcome<Reply> + Send + 'static) {
     let abort = Arc::new(Abort::default());
     if let Some(to) = to.go_live(Live::Scan(abort.clone())) {
         pooled(to, move |session| work(session, &abort));

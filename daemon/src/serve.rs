@@ -9,12 +9,12 @@ use std::time::Duration;
 use pi_env_protocol::{FrameDecoder, PING_INTERVAL_MS, SILENCE_LIMIT_MS, sync_line};
 
 use crate::hello::Features;
-use crate::session::Session;
+use crate::session::DaemonSession;
 use crate::{dispatch, files, sys, temporary, threads};
 
 const READ_BYTES: usize = 256 * 1024;
 
-static SESSION: LazyLock<Arc<Session>> = LazyLock::new(|| Arc::new(Session::new(Features::from_environment())));
+static SESSION: LazyLock<Arc<DaemonSession>> = LazyLock::new(|| Arc::new(DaemonSession::new(Features::from_environment())));
 /// A byte has arrived since the last tick.
 static HEARD: AtomicBool = AtomicBool::new(false);
 

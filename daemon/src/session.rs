@@ -18,7 +18,7 @@ use crate::pool::{MAX_WORKERS, Pool};
 use crate::threads::lock;
 use crate::{programs, watch};
 
-pub struct Session {
+pub struct DaemonSession {
     pub features: Features,
     pub outbox: Outbox,
     pub pool: Arc<Pool>,
@@ -51,7 +51,7 @@ impl Abort {
     }
 }
 
-impl Session {
+impl DaemonSession {
     pub fn new(features: Features) -> Self {
         Self {
             features,
@@ -93,7 +93,7 @@ pub fn to_json(value: &impl Serialize) -> Vec<u8> {
 
 /// The duty to answer one request. Dropping it unanswered, by a panic or for want of a thread, sends an error.
 pub struct Responder {
-    session: Arc<Session>,
+    session: Arc<DaemonSession>,
     id: RequestId,
     /// Where events go, and the reply behind them.
     queue: Queue,
@@ -104,7 +104,7 @@ pub struct Responder {
 }
 
 impl Responder {
-    pub fn new(session: &Arc<Session>, id: RequestId) -> Self {
+    pub fn new(session: &Arc<DaemonSession>, id: RequestId) -> Self {
         Self {
             session: session.clone(),
             id,
@@ -119,7 +119,7 @@ impl Responder {
         self.id
     }
 
-    pub fn session(&self) -> &Arc<Session> {
+    pub fn session(&self) -> &Arc<DaemonSession> {
         &self.session
     }
 
@@ -214,7 +214,7 @@ mod tests {
 
     #[test]
     fn a_panic_or_an_oversized_reply_is_the_error_of_that_request_alone() {
-        let session = Arc::new(Session::new(Features::default()));
+        let session = Arc::new(DaemonSession::new(Features::default()));
         let [first, second, third] = [1, 2, 3].map(|id| Responder::new(&session, RequestId(id)));
         let (lane, closer) = (Arc::new(Lane::default()), session.clone());
         lane.run(&session.pool, Box::new(move || first.finish(Ok(None::<Done>).map(|done| done.expect("a bug")))));

@@ -11,7 +11,7 @@ import { capture, which } from "./shell.mjs";
  * @property {() => boolean} [present] For a tool that takes more than finding its programs.
  * @property {string} [rustup] Arguments of rustup.
  * @property {string} [npm] A package, installed under .tools/.
- * @property {string} [apt] Debian's packages, if we are root or sudo asks nothing.
+ * @property {string} [apt] Debian's packages, as root or after asking.
  * @property {string} [conda] Packages of conda-forge, installed under .tools/ if micromamba is there.
  * @property {string} [cargo] A crate, compiled into .tools/.
  * @property {string} [pip] Packages, installed under .tools/.

@@ -1,9 +1,10 @@
 // Getting tools: the system's if it has them, else installed, else a stop with the one command to run.
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { createInterface } from "node:readline/promises";
 import { findTool } from "./catalog.mjs";
 import { ROOT, TOOLS } from "./paths.mjs";
-import { announce, capture, run, Stop, which } from "./shell.mjs";
+import { announce, run, Stop, which } from "./shell.mjs";
 
 /** @typedef {import("./catalog.mjs").Tool & {name: string, programs: string[]}} Wanted */
 
@@ -72,25 +73,26 @@ function aptPackages(tools) {
 }
 
 const IS_ROOT = process.getuid?.() === 0;
-/** @type {boolean | undefined} */
-let aptIsAllowed;
 
-/** Asked once, since sudo logs each refusal. */
+/** Only root changes the system unasked. Anyone else is asked on the terminal, or has said yes with this variable. */
+const HAS_AGREED = process.env.PI_ENV_INSTALL_PACKAGES === "yes";
+
 function mayUseApt() {
-  aptIsAllowed ??= !!which("apt-get") && (IS_ROOT || capture("sudo", ["-n", "true"]) !== undefined);
-  return aptIsAllowed;
+  return !!which("apt-get") && (IS_ROOT || (!!which("sudo") && (HAS_AGREED || process.stdin.isTTY)));
 }
 
 /** @param {Wanted[]} tools */
 async function installWithApt(tools) {
-  announce(`Installing ${aptPackages(tools).join(", ")} with apt-get`);
-  // RUNLEVEL=1 asks that no service be started: the tests run their own sshd and proxies.
-  const aptGet = ["DEBIAN_FRONTEND=noninteractive", "RUNLEVEL=1", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"];
-  /** @param {string[]} args */
-  const apt = (args) => (IS_ROOT ? run("env", [...aptGet, ...args]) : run("sudo", ["-n", "env", ...aptGet, ...args]));
-  // One broken third-party source fails the update, though the packages we want may be there.
-  await apt(["update"]).catch((error) => announce(error.message));
-  await apt(["install", "-y", "--no-install-recommends", ...aptPackages(tools)]);
+  const packages = aptPackages(tools);
+  if (!IS_ROOT && !HAS_AGREED) {
+    const terminal = createInterface({ input: process.stdin, output: process.stderr });
+    const answer = await terminal.question(`Install ${packages.join(", ")} with sudo apt-get? [y/N] `);
+    terminal.close();
+    if (!/^y/i.test(answer)) refuse(tools);
+  }
+  announce(`Installing ${packages.join(", ")} with apt-get`);
+  const script = join(ROOT, "scripts/install-packages.sh");
+  await (IS_ROOT ? run("sh", [script, ...packages]) : run("sudo", ["sh", script, ...packages]));
 }
 
 /**

@@ -1,4 +1,4 @@
-/** A reason not to run, or not to go on, that is for the user to mend. It is printed without a stack. */
+/** A reason not to run, or not to go on, that is for the user to fix. It is printed without a stack. */
 export class Refusal extends Error {
   override name = "Refusal";
 }

@@ -93,7 +93,7 @@ describe("the command", { concurrency: 2 }, () => {
     assert.match(stdout, /run 1000: with-docs is missing/);
   });
 
-  test("refuses bad input with its mend, before it writes anything", async () => {
+  test("refuses bad input with its fix, before it writes anything", async () => {
     const folder = tempDir("results");
     const realModel = openaiProvider().getModels()[0].id;
     for (const [options, args, message] of [

@@ -10,7 +10,7 @@ import { freePort, start } from "../support/processes.mjs";
 import { startRelay } from "../support/relay.mjs";
 
 const { values } = parseArgs({ options: { port: { type: "string", default: "8787" } } });
-const { MODEL_URL, MODEL_ID, MODEL_API_KEY, INIT_CWD = process.cwd() } = process.env;
+const { MODEL_URL, MODEL_ID, MODEL_CONTEXT, MODEL_API_KEY, INIT_CWD = process.cwd() } = process.env;
 // The agents' commands inherit the relay's variables.
 delete process.env.MODEL_API_KEY;
 
@@ -25,6 +25,7 @@ const secrets = {
   RELAY_TOKEN: await relay.token({ allow: "read,write,exec,preview", ttl: "24h" }),
   MODEL_URL,
   MODEL_ID,
+  MODEL_CONTEXT,
   MODEL_API_KEY,
 };
 // wrangler keeps its state beside its config, so it gets a copy in a folder that goes when this command ends.

@@ -8,7 +8,7 @@ import { CART, createProject, MENDING, TEST } from "./project.mjs";
 const stage = useStage();
 
 for (const size of Object.keys(SIZES)) {
-  test(`on a ${size}, a user and the agent mend a build, through an outage and a reload`, async (t) => {
+  test(`on a ${size}, a user and the agent fix a build, through an outage and a reload`, async (t) => {
     const model = await startScriptedModel([...MENDING, { text: "I multiplied by the quantity." }]);
     t.after(() => model.close());
     const { proxy, sshd } = stage.chain;
@@ -32,7 +32,7 @@ for (const size of Object.keys(SIZES)) {
 
     await ide.openFile("cart.js");
     await ide.setModel(model);
-    await ide.ask("Mend the failing test.");
+    await ide.ask("Fix the failing test.");
     for (const call of [`Run ${TEST}`, "Edit src/cart.js", `Run ${TEST}`]) await ide.press("Allow", ide.tool(call));
     await ide.sees("All three tests pass now.");
     assert.equal(read(root, "src/cart.js"), CART.replace("item.cents;", "item.cents * item.quantity;"));
@@ -75,7 +75,7 @@ for (const size of Object.keys(SIZES)) {
     await ide.sees("All three tests pass now.");
     await ide.ask("What did you change?");
     await ide.sees("I multiplied by the quantity.");
-    assert.match(JSON.stringify(model.requests.at(-1)), /Mend the failing test/);
+    assert.match(JSON.stringify(model.requests.at(-1)), /Fix the failing test/);
     assert.equal(sshd.logins(), logins);
   });
 }

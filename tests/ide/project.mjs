@@ -1,4 +1,4 @@
-// A small git repository with a failing test, and the script of a model that mends it.
+// A small git repository with a failing test, and the script of a model that fixes it.
 import { execFileSync } from "node:child_process";
 
 export const CART = `import { rateOf } from "./discounts.js";

@@ -105,7 +105,7 @@ export async function tour(t, stage, visitorOptions, visit) {
   await see("model-settings");
   await ide.press("Cancel");
   await ide.setModel(model);
-  await ide.ask("One test fails. Find out why and mend it.");
+  await ide.ask("One test fails. Find out why and fix it.");
   await ide.press("Allow", ide.tool(`Run ${TEST}`));
   await ide.button("Allow", ide.tool("Edit src/cart.js")).waitFor();
   await see("approval");

@@ -55,7 +55,7 @@ describe("a config works as people save it", () => {
   }
 });
 
-describe("a wrong config is named by file, line and key, with the mend", () => {
+describe("a wrong config is named by file, line and key, with the fix", () => {
   const top = (line) => `# A relay\n${line}\n${TARGET}`;
   for (const [content, expected] of [
     [top('graze = "1m"'), ":2: graze: unknown key; did you mean `grace`?"],

@@ -9,10 +9,10 @@ const CALLS = [
   ["read", { path: "sum.sh" }],
   ["edit", { path: "sum.sh", edits: [{ oldText: "$1 - $2", newText: "$1 + $2" }] }],
   ["write", { path: "docs/CHANGES.md", content: "Σ adds again.\n" }],
-  ["bash", { command: "sh test.sh && git add -A && git commit -qm 'Mend the sum'" }],
+  ["bash", { command: "sh test.sh && git add -A && git commit -qm 'Fix the sum'" }],
 ];
 
-test("Durable's read, write, edit and bash tools mend a git repository from a browser", async (t) => {
+test("Durable's read, write, edit and bash tools fix a git repository from a browser", async (t) => {
   const site = await startSite();
   t.after(() => site.stop());
   const chain = await startChain({ relay: { settings: { origins: [site.url] } } });
@@ -37,6 +37,6 @@ test("Durable's read, write, edit and bash tools mend a git repository from a br
   assert.match(results[1].text, /\$1 - \$2/);
   assert.match(results[4].text, /got 5/);
   assert.equal(readFileSync(join(cwd, "docs/CHANGES.md"), "utf8"), "Σ adds again.\n");
-  assert.equal(await git("show", "--format=%s", "--name-only"), "Mend the sum\n\ndocs/CHANGES.md\nsum.sh\n");
+  assert.equal(await git("show", "--format=%s", "--name-only"), "Fix the sum\n\ndocs/CHANGES.md\nsum.sh\n");
   assert.equal(await git("status", "--porcelain"), "");
 });

@@ -31,7 +31,7 @@ pub struct Remote {
 
 /// What ends with a session.
 #[derive(Default)]
-pub struct Session {
+pub struct SessionCalls {
     pub requests: Requests,
     pub changes: Changes,
     pub slots: Slots,
@@ -52,7 +52,7 @@ pub struct State {
     pub host: Rc<dyn Host>,
     pub now: Millis,
     pub link: Link,
-    pub session: Session,
+    pub session: SessionCalls,
     /// Of the latest session. Paths go on resolving when that has ended.
     pub remote: Option<Rc<Remote>>,
     /// Counts ended sessions and failed opens. A call, request or handle belongs to one generation.
@@ -79,7 +79,7 @@ impl State {
             host,
             now: 0.0,
             link,
-            session: Session::default(),
+            session: SessionCalls::default(),
             remote: None,
             generation: 0,
             drained_generation: None,
@@ -121,7 +121,7 @@ impl State {
         inbox: Option<Rc<RefCell<Inbox>>>,
     ) -> Outcome<(RequestId, usize)> {
         let id = id.unwrap_or_else(|| self.take_id());
-        let Session { requests, scheduler, snapshots, .. } = &mut self.session;
+        let SessionCalls { requests, scheduler, snapshots, .. } = &mut self.session;
         let Meaning { role, undo, may_block, .. } = request.meaning();
         let json = json::write(request, MAX_FRAME_BYTES);
         let frame =
@@ -217,7 +217,7 @@ impl State {
             Some(FrameType::Mark | FrameType::Receipt) => return self.handle_pacing_frame(&frame),
             _ => return,
         };
-        let Session { requests, scheduler, snapshots, .. } = &mut self.session;
+        let SessionCalls { requests, scheduler, snapshots, .. } = &mut self.session;
         let id = frame.id();
         let Some(pending) = requests.pending.get(id.0) else { return snapshots.note_change() };
         if kind == FrameType::Part {

@@ -14,12 +14,12 @@ use pi_env_protocol::{Footprint, RequestId};
 
 use super::save::behind_links;
 use crate::failure::{Outcome, aborted};
-use crate::session::{Reply, Responder, Session};
+use crate::session::{Reply, Responder, DaemonSession};
 use crate::sys;
 use crate::threads::{lock, wait_until};
 
 /// What a change does once it may run.
-pub type Work = Box<dyn FnOnce(&Session) -> Outcome<Reply> + Send>;
+pub type Work = Box<dyn FnOnce(&DaemonSession) -> Outcome<Reply> + Send>;
 
 /// The changes of a session that are not over yet. Each one that is submitted gets exactly one reply.
 #[derive(Default)]
@@ -111,7 +111,7 @@ impl Order {
     }
 
     /// Answers the change `id` with `aborted` unless it runs already. Never blocks.
-    pub fn withdraw(&self, session: &Arc<Session>, id: RequestId) {
+    pub fn withdraw(&self, session: &Arc<DaemonSession>, id: RequestId) {
         let mut state = lock(&self.state);
         let Some((&number, change)) = state.changes.iter_mut().find(|(_, change)| change.id == id) else { return };
         change.is_withdrawn = true;
@@ -126,7 +126,7 @@ impl Order {
     }
 
     /// Gives each of these queued changes to a worker, or makes it wait for the last earlier change to its paths.
-    fn start_ready<'a>(&'a self, session: &Arc<Session>, mut state: MutexGuard<'a, State>, mut numbers: Vec<u64>) {
+    fn start_ready<'a>(&'a self, session: &Arc<DaemonSession>, mut state: MutexGuard<'a, State>, mut numbers: Vec<u64>) {
         while let Some(number) = numbers.pop() {
             let Some(work) = state.take_work_if_ready(number) else { continue };
             let worker_session = session.clone();
@@ -137,14 +137,14 @@ impl Order {
         }
     }
 
-    fn remove<'a>(&'a self, session: &Arc<Session>, mut state: MutexGuard<'a, State>, number: u64) {
+    fn remove<'a>(&'a self, session: &Arc<DaemonSession>, mut state: MutexGuard<'a, State>, number: u64) {
         if let Some(change) = state.changes.remove(&number) {
             self.progress.notify_all();
             self.start_ready(session, state, change.waiters);
         }
     }
 
-    fn serve(&self, session: &Arc<Session>, number: u64, work: Work) {
+    fn serve(&self, session: &Arc<DaemonSession>, number: u64, work: Work) {
         let guard = OrderGuard { session, number };
         let Some(footprint) = lock(&self.state).changes.get(&number).map(|change| change.footprint.clone()) else {
             return;
@@ -191,7 +191,7 @@ impl State {
 
 /// Takes a change out of the order when it is dropped, also by a panic, which lets the next ones start.
 struct OrderGuard<'a> {
-    session: &'a Arc<Session>,
+    session: &'a Arc<DaemonSession>,
     number: u64,
 }
 

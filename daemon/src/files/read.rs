@@ -13,7 +13,7 @@ use super::{Resource, info};
 use crate::failure::{During, Outcome, invalid, refusal};
 use crate::outbox::Outbox;
 use crate::pool::Lane;
-use crate::session::{Abort, Reply, Session};
+use crate::session::{Abort, Reply, DaemonSession};
 use crate::sys::{self, OpenAs, Stat};
 
 const SCAN_BYTES: usize = 64 * 1024;
@@ -27,7 +27,7 @@ pub struct Reader {
     pub lane: Arc<Lane>,
 }
 
-pub fn open(session: &Session, request: &Open) -> Outcome<Reply> {
+pub fn open(session: &DaemonSession, request: &Open) -> Outcome<Reply> {
     let Open { path, no_follow, mode, prefetch } = request;
     let reservation = session.handles.reserve(path)?;
     let opens_anything = *mode == Some(OpenMode::Read);

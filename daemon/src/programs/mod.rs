@@ -19,7 +19,7 @@ use pi_env_protocol::request::{Exec, Process, Pty};
 
 pub use self::control::{Control, Kind, Stop};
 use crate::failure::{self, Outcome, invalid};
-use crate::session::{Live, Responder, Session};
+use crate::session::{Live, Responder, DaemonSession};
 use crate::sys::{Launch, Pipes, TerminalSize};
 
 const MAX_TERMINAL_SIDE: u64 = 4096;
@@ -55,14 +55,14 @@ fn start(control: Control, to: Responder, run: impl FnOnce(&Control, &Responder)
 }
 
 /// The running program of the request `target`.
-pub fn find(session: &Session, target: RequestId, kind: Kind) -> Outcome<Arc<Control>> {
+pub fn find(session: &DaemonSession, target: RequestId, kind: Kind) -> Outcome<Arc<Control>> {
     match session.live(target) {
         Some(Live::Program(control)) if control.kind == kind => Ok(control),
         _ => Err(control::not_running()),
     }
 }
 
-pub fn resize(session: &Session, target: RequestId, cols: u64, rows: u64) -> Outcome<Done> {
+pub fn resize(session: &DaemonSession, target: RequestId, cols: u64, rows: u64) -> Outcome<Done> {
     let size = terminal_size(cols, rows)?;
     find(session, target, Kind::Terminal)?.resize(size)
 }

@@ -90,7 +90,7 @@ impl Hosts {
             Ok((bytes > 0, daemon))
         })
         .await?;
-        launch.await_daemon(uploaded, &daemon.mend).await
+        launch.await_daemon(uploaded, &daemon.advice).await
     }
 
     /// No command means the same to `sh` and to Windows' shells, so Windows is what is tried when `sh` is not there.
@@ -217,8 +217,8 @@ impl<'a> Launch<'a> {
         };
         let state = if ended { self.process.final_state().await } else { self.process.state() };
         let said = last_words(&format!("{} {}", self.listener.noise(), state.said));
-        let shell_failed = |cause: String, mend: &str| {
-            let message = format!("target {:?} accepted the login, but {cause} ({said}); {mend}", self.target.name());
+        let shell_failed = |cause: String, advice: &str| {
+            let message = format!("target {:?} accepted the login, but {cause} ({said}); {advice}", self.target.name());
             Diagnosis::new(Code::ShellFailed, message)
         };
         const PROFILE: &str = "its start-up files must not read stdin or start another shell unless the session is \
@@ -237,14 +237,14 @@ impl<'a> Launch<'a> {
             }
             (true, true) if state.connection_broke() => NoProbe::Final(self.process.loss(&state).at(Step::Login)),
             (_, true) => {
-                let mend = format!("the account must be allowed to run commands without a terminal, and {PROFILE}");
-                let diagnosis = shell_failed("did not run the relay's command".into(), &mend);
+                let advice = format!("the account must be allowed to run commands without a terminal, and {PROFILE}");
+                let diagnosis = shell_failed("did not run the relay's command".into(), &advice);
                 if state.ssh_failed() { NoProbe::Final(diagnosis) } else { NoProbe::CommandEnded(diagnosis, said) }
             }
         })
     }
 
-    async fn await_daemon(mut self, uploaded: bool, mend: &str) -> Result<Daemon, Diagnosis> {
+    async fn await_daemon(mut self, uploaded: bool, advice: &str) -> Result<Daemon, Diagnosis> {
         self.process.mark_daemon_started();
         (self.report)(Progress::Starting);
         let greeting = match timeout(START_LIMIT, self.listener.next()).await {
@@ -275,7 +275,7 @@ impl<'a> Launch<'a> {
                 format!("it ended ({}; {})", state.ending(), last_words(&state.said))
             }
         };
-        let message = format!("the daemon did not start on target {:?}: {cause}; {mend}", self.target.name());
+        let message = format!("the daemon did not start on target {:?}: {cause}; {advice}", self.target.name());
         Err(Diagnosis::new(Code::DaemonFailed, message))
     }
 }

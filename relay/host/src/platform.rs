@@ -66,7 +66,7 @@ pub(crate) fn is_posix_on_windows(probe: &str) -> bool {
 pub(crate) struct Found {
     pub path: PathBuf,
     /// What to try if it does not start.
-    pub mend: String,
+    pub advice: String,
 }
 
 /// The binary to run on `target`, which described itself as `probe`.
@@ -76,7 +76,7 @@ pub(crate) fn find_daemon(target: &Target, probe: &str) -> Result<Found, Diagnos
         return if path.is_file() {
             Ok(Found {
                 path: path.clone(),
-                mend: "the target's `daemon` must be a pi-env built for that machine".into(),
+                advice: "the target's `daemon` must be a pi-env built for that machine".into(),
             })
         } else {
             let message = format!("the `daemon` of target {name:?} is {path:?}, which is not a file; correct the path");
@@ -95,16 +95,16 @@ pub(crate) fn find_daemon(target: &Target, probe: &str) -> Result<Found, Diagnos
     let suffix = if platform.is_windows() { ".exe" } else { "" };
     let packaged = relay.with_file_name("daemons").join(format!("pi-env-{platform}{suffix}"));
     if packaged.is_file() {
-        let mend = format!("check that the host can run a program for {platform} from the target's `install_dir`");
-        return Ok(Found { path: packaged, mend });
+        let advice = format!("check that the host can run a program for {platform} from the target's `install_dir`");
+        return Ok(Found { path: packaged, advice });
     }
     // `npm start` looks for this command in a failure, and runs it.
     let build = format!("`npm run build:daemons -- {platform}`");
     let siblings = OWN_DAEMONS.iter().filter(|_| Some(platform) == Platform::own());
     if let Some(path) = siblings.map(|name| relay.with_file_name(name)).find(|path| path.is_file()) {
-        let mend =
+        let advice =
             format!("this one needs the system libraries of the relay's machine, so make a portable one with {build}");
-        return Ok(Found { path, mend });
+        return Ok(Found { path, advice });
     }
     let message = format!(
         "target {name:?} needs the daemon for {platform}, and {packaged:?} does not exist; build it with {build}, or \

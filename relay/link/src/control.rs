@@ -137,7 +137,7 @@ pub struct HostKeys {
 pub struct Closed {
     /// A stable code; [`code`] has those that a client acts on, and any other is final.
     pub code: String,
-    /// The cause and the mend. It never holds a token.
+    /// The cause and the fix. It never holds a token.
     pub message: String,
 }
 

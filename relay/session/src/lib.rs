@@ -39,7 +39,7 @@ pub const SMALLEST_BUFFER_BYTES: usize = 256 * 1024;
 const INPUT_BACKLOG_BYTES: usize = 1024 * 1024;
 /// How much the relay itself answers to a client that does not read, before it stops taking that client's frames.
 const OWN_ANSWER_BYTES: usize = 1024 * 1024;
-/// Most cuts are mended sooner, and need not let every program loose.
+/// Most cuts are over sooner, and then no program needs the credit for an outage.
 const SHARE_AFTER_MS: Millis = 1_000.0;
 /// A client that leaves output unanswered this long counts as away, though its socket is kept far longer.
 const UNANSWERED_MS: Millis = 5_000.0;

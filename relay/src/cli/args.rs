@@ -98,7 +98,7 @@ pub enum Command {
         forget: bool,
     },
 
-    /// Walk the chain to each target, and name the first broken step and its mend
+    /// Walk the chain to each target, and name the first broken step and its fix
     #[command(after_help = "Example:\n  pi-env-relay doctor --config relay.toml gpu")]
     Doctor {
         #[command(flatten)]

@@ -118,12 +118,12 @@ async fn confirm(hosts: &Hosts, target: &Target, scan: &HostKeyScan) -> Result<H
 }
 
 fn mismatch(target: &Target, scan: &HostKeyScan, expected: &[String]) -> anyhow::Error {
-    let mend = match scan.jump_host() {
+    let advice = match scan.jump_host() {
         Some(_) => "a jump host needs a --fingerprint of its own",
         None => "check the fingerprint and the host's address, for someone may be intercepting the connection",
     };
     let (owner, shown, expected) = (scan.owner(target), scan.fingerprints.join(", "), expected.join(" or "));
-    anyhow::anyhow!("{owner} shows the host key {shown}, not {expected}, so that key was not accepted; {mend}")
+    anyhow::anyhow!("{owner} shows the host key {shown}, not {expected}, so that key was not accepted; {advice}")
 }
 
 fn normalised(fingerprints: &[String]) -> Result<Vec<String>> {

@@ -11,7 +11,7 @@ use toml::de::DeTable;
 
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
 
-/// A fault in the config, as `file:line: key: cause; mend`.
+/// A fault in the config, as `file:line: key: cause; advice`.
 #[derive(Debug)]
 pub struct ConfigError(String);
 
@@ -104,7 +104,7 @@ impl Source {
             .map(|(key, _)| key.trim())
             .filter(|key| !key.contains(['#', '\r']))
             .unwrap_or_default();
-        let mend = if line.contains(['“', '”', '‘', '’']) {
+        let advice = if line.contains(['“', '”', '‘', '’']) {
             "replace the curly quotes with straight ones"
         } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')) {
             "replace the no-break or invisible space with a plain one"
@@ -113,7 +113,7 @@ impl Source {
         } else {
             "the file must be TOML: lines such as `key = \"text\"` and `[table]`, each key once"
         };
-        self.error_at(Some(offset), key, format!("{}; {mend}", error.message()))
+        self.error_at(Some(offset), key, format!("{}; {advice}", error.message()))
     }
 
     fn error_at(&self, offset: Option<usize>, key: &str, cause: impl Display) -> ConfigError {

@@ -78,8 +78,8 @@ impl<'de> Deserialize<'de> for Listen {
             Ok(Scalar::Text(text)) => text.trim().replace("localhost:", "127.0.0.1:"),
             _ => String::new(),
         };
-        let mend = "expected an IP address and a port in quotes, such as \"127.0.0.1:7420\" or \"[::]:7420\"";
-        text.parse().map(Self).map_err(|_| Error::custom(mend))
+        let advice = "expected an IP address and a port in quotes, such as \"127.0.0.1:7420\" or \"[::]:7420\"";
+        text.parse().map(Self).map_err(|_| Error::custom(advice))
     }
 }
 

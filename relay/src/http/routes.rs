@@ -27,10 +27,8 @@ const WEBSOCKET_GUID: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 /// CodeMirror and xterm.js add `<style>` elements. The page calls whichever model provider its user names, which may
 /// be a plain-text one on the LAN, so the policy confines what runs and not where it connects. Its frames show
 /// previews, which may be those of another relay.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; \
-    style-src 'self' 'unsafe-inline'; img-src 'self' blob: data:; font-src 'self'; manifest-src 'self'; \
-    connect-src 'self' https: wss: http: ws:; frame-src https: http:; base-uri 'none'; form-action 'none'; \
-    frame-ancestors 'none'";
+/// The IDE's build puts the same file into the page, for a static host that sends no such header.
+const CONTENT_SECURITY_POLICY: &str = include_str!("content-security-policy.txt").trim_ascii_end();
 
 const SECURITY_HEADERS: [(&str, &str); 6] = [
     ("content-security-policy", CONTENT_SECURITY_POLICY),

@@ -28,7 +28,7 @@ const mendTest: Case = {
   id: "mend-test",
   set: "remote",
   files: INTERVALS,
-  prompt: "`node --test` fails. Mend intervals.mjs so that it passes and does all that its comment says.",
+  prompt: "`node --test` fails. Fix intervals.mjs so that it passes and does all that its comment says.",
   async judge(outcome) {
     await assertUnchanged(outcome, INTERVALS, "intervals.test.mjs");
     const check = `import("./intervals.mjs").then(({ merge }) => {

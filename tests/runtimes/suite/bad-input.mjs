@@ -1,4 +1,4 @@
-// What users get wrong. Every call must resolve to an error that has a stable code, and names the cause and the mend.
+// What users get wrong. Every call must resolve to an error that has a stable code, and names the cause and the fix.
 import { BACKGROUND_CONTEXT as context } from "@earendil-works/chord/context";
 import { ExecutionError, FileError, getOrThrow } from "@earendil-works/pi-durable/env";
 import { assert } from "chai";

@@ -9,14 +9,14 @@ import { codeOf, explain, isUnreachable, unwrap } from "../workspace/errors.ts";
 import { withSlashes } from "../workspace/paths.ts";
 import { initialLogin, isFamiliar, isSamePlace, keepLogin, rememberPlace, takeLink } from "./login.ts";
 import { isPaired, redeem } from "./pairing.ts";
-import { Session } from "./session.ts";
+import { FolderSession } from "./session.ts";
 import { Tokens } from "./tokens.ts";
 
 type Step =
   | { kind: "form"; error?: string }
   | { kind: "connecting"; progress?: string }
   | { kind: "hostKey"; fingerprints: readonly string[]; trust(): void }
-  | { kind: "open"; session: Session };
+  | { kind: "open"; session: FolderSession };
 
 export class Entrance {
   readonly step = signal<Step>({ kind: "form" });
@@ -125,7 +125,7 @@ export class Entrance {
     void ownTicket(connection.ticket());
     return {
       kind: "open",
-      session: new Session(connection, this.login, this.tokens, withSlashes(root, windows), windows),
+      session: new FolderSession(connection, this.login, this.tokens, withSlashes(root, windows), windows),
     };
   }
 

@@ -6,17 +6,17 @@ import { Button, Notice, Spinner } from "../ui/controls.tsx";
 import { showDialog } from "../ui/dialog.tsx";
 import { explain } from "../workspace/errors.ts";
 import { pairingLink } from "./pairing.ts";
-import type { Session } from "./session.ts";
+import type { FolderSession } from "./session.ts";
 
 const NO_ADDRESS =
   "The relay has no address that another device can reach. Start a tunnel to it, and start it again with " +
   "--public-url and the tunnel's address.";
 
-export function showPairingLink(session: Session): void {
+export function showPairingLink(session: FolderSession): void {
   void showDialog("Open on another device", (close) => <PairingLink session={session} close={close} />);
 }
 
-function PairingLink({ session, close }: { session: Session; close(): void }) {
+function PairingLink({ session, close }: { session: FolderSession; close(): void }) {
   const outcome = useSignal<{ link?: string; problem?: string }>({});
   useEffect(() => {
     const make = async () => pairingLink(session.login, await session.tokens.next(), session.root);

@@ -4,7 +4,7 @@ import type { Login } from "../storage/formats.ts";
 import { keepLogin } from "./login.ts";
 import type { Tokens } from "./tokens.ts";
 
-export class Session {
+export class FolderSession {
   constructor(
     readonly connection: Connection,
     public login: Login,

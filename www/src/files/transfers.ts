@@ -14,12 +14,8 @@ import type { Picked } from "./picked.ts";
 /** A file that goes up is held in memory. One that comes down is a Blob, which browsers may keep on disk. */
 const UPLOAD_BYTES = 256 << 20;
 const DOWNLOAD_BYTES = 2 ** 31;
-/** How many files of up to each size go up at once: enough to hide round trips, with 32 MiB in memory or one file. */
-const UPLOAD_WIDTHS = [
-  { bytes: 128 << 10, width: 256 },
-  { bytes: 4 << 20, width: 8 },
-  { bytes: UPLOAD_BYTES, width: 1 },
-];
+/** Files go up in batches, two at a time: enough to hide round trips, with 32 MiB in memory or two larger files. */
+const BATCH = { files: 500, bytes: 16 << 20, atOnce: 2 };
 /** Progress is drawn this often at most, since drawing it for each of many small files takes longer than sending them. */
 const REDRAW_MS = 100;
 
@@ -62,7 +58,7 @@ export class Transfers {
         if (!(await choose(title, text, [{ label: "Replace", tone: "danger" }]))) return;
       }
 
-      const send = async ({ path, file }: Picked) => {
+      const send = async ({ path, file }: Picked, content: Uint8Array) => {
         const to = join(folder, path);
         if (!file) return unwrap(env.createDir(to, { recursive: true }, context));
         let counted = 0;
@@ -71,11 +67,19 @@ export class Transfers {
           counted = sent;
         };
         // It makes the file's folders too.
-        await unwrap(env.saveFile(to, new Uint8Array(await file.arrayBuffer()), { onProgress }, context));
+        await unwrap(env.saveFile(to, content, { onProgress }, context));
         onProgress(file.size);
       };
-      const bySize = Map.groupBy(picked, ({ file }) => UPLOAD_WIDTHS.find((limit) => (file?.size ?? 0) <= limit.bytes));
-      for (const limit of UPLOAD_WIDTHS) await forEachInParallel(bySize.get(limit) ?? [], limit.width, send);
+      await forEachInParallel(inBatches(picked), BATCH.atOnce, async (batch) => {
+        // Each read costs the browser more than sending a small file does, so a batch is read in one piece.
+        const joined = new Uint8Array(await new Blob(batch.flatMap(({ file }) => file ?? [])).arrayBuffer());
+        let end = 0;
+        const contentOf = (size: number) => {
+          end += size;
+          return joined.subarray(end - size, end);
+        };
+        await Promise.all(batch.map((item) => send(item, contentOf(item.file?.size ?? 0))));
+      });
       toast(`Uploaded ${what}`, "info");
     });
   }
@@ -133,6 +137,19 @@ export class Transfers {
     }
     this.running.value = this.running.value.filter((other) => other !== transfer);
   }
+}
+
+function* inBatches(picked: Picked[]): Generator<Picked[]> {
+  let [batch, size] = [[] as Picked[], 0];
+  for (const item of picked) {
+    if (batch.length === BATCH.files || (batch.length > 0 && size + (item.file?.size ?? 0) > BATCH.bytes)) {
+      yield batch;
+      [batch, size] = [[], 0];
+    }
+    batch.push(item);
+    size += item.file?.size ?? 0;
+  }
+  yield batch;
 }
 
 function checkDownloadSize(size: number): void {

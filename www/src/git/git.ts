@@ -5,7 +5,7 @@ import { codeOf, explain } from "../workspace/errors.ts";
 import { isWithin, join, parentOf } from "../workspace/paths.ts";
 import { coalesce } from "../workspace/timing.ts";
 import type { Follower } from "../workspace/watcher.ts";
-import type { Workspace } from "../workspace/workspace.ts";
+import type { Output, Workspace } from "../workspace/workspace.ts";
 import { type Change, GIT, parseStatus, type Report, STATUS_COMMAND } from "./status.ts";
 import { WorkTreeWatch } from "./work-tree-watch.ts";
 
@@ -36,11 +36,16 @@ export class Git implements Follower {
   readonly watch: WorkTreeWatch;
   private readonly gitDir = signal<string>();
   private expectsChange = false;
+  /** What git last said of where the repository is. An edit cannot change that, so the watcher's updates reuse it. */
+  private location?: Output;
 
   constructor(private readonly workspace: Workspace) {
     this.watch = new WorkTreeWatch(workspace, {
       isRepository: computed(() => this.gitDir.value !== undefined),
-      onChange: () => void this.refresh(),
+      onChange: () => {
+        this.expectsChange = true;
+        void this.update();
+      },
       poll: this.update,
     });
     effect(() => {
@@ -50,6 +55,7 @@ export class Git implements Follower {
 
   /** Asks git again, because something may have changed. */
   refresh(): Promise<void> {
+    this.location = undefined;
     this.expectsChange = true;
     return this.update();
   }
@@ -70,6 +76,7 @@ export class Git implements Follower {
   private readonly update = coalesce(async () => {
     const { expectsChange, workspace } = this;
     this.expectsChange = false;
+    if (!expectsChange) this.location = undefined;
     // Polls are left out of the Calls view, which they would fill.
     const reading = expectsChange
       ? workspace.act("git status", (context) => this.readStatus(context))
@@ -90,10 +97,11 @@ export class Git implements Follower {
   private async readStatus(context: Context): Promise<Status> {
     const { workspace } = this;
     const [where, status] = await Promise.all([
-      workspace.run([...GIT, "rev-parse", "--show-cdup", "--absolute-git-dir"], context),
+      this.location ?? workspace.run([...GIT, "rev-parse", "--show-cdup", "--absolute-git-dir"], context),
       workspace.run(STATUS_COMMAND, context),
     ]);
     const failed = [where, status].find(({ exitCode }) => exitCode);
+    this.location = failed ? undefined : where;
     if (failed) {
       this.gitDir.value = undefined;
       const outside = /not a git repository/i.test(failed.stderr);

@@ -2,7 +2,7 @@
 import { effect, signal, untracked } from "@preact/signals";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import type { Session } from "../connect/session.ts";
+import type { FolderSession } from "../connect/session.ts";
 import { Editors } from "../editor/editors.ts";
 import { FileIndex } from "../files/file-index.ts";
 import { Transfers } from "../files/transfers.ts";
@@ -19,7 +19,7 @@ import { Panes } from "./panes.ts";
 
 export type Ide = Awaited<ReturnType<typeof createIde>>;
 
-export async function createIde(session: Session) {
+export async function createIde(session: FolderSession) {
   const workspace = new Workspace(session);
   const panes = new Panes();
   const tree = new Tree(workspace);

@@ -3,7 +3,7 @@ import { ChartNoAxesGantt, Plus, SquareTerminal } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { CallsView } from "../calls/calls-view.tsx";
-import type { Session } from "../connect/session.ts";
+import type { FolderSession } from "../connect/session.ts";
 import { EditorPane } from "../editor/editor-pane.tsx";
 import { FilesView } from "../files/files-view.tsx";
 import { TransfersView } from "../files/transfers-view.tsx";
@@ -29,7 +29,7 @@ const AgentPane = lazy(async () => (await import("../agent/agent-pane.tsx")).Age
 
 const CLOSABLE: Closable[] = ["side", "panel", "preview", "agent"];
 
-export function Workbench({ session }: { session: Session }) {
+export function Workbench({ session }: { session: FolderSession }) {
   const [ide, setIde] = useState<Ide>();
   useEffect(() => void createIde(session).then(setIde), [session]);
   useLayoutEffect(() => ide && listenForKeys(() => commandsOf(ide), ide.panes), [ide]);

@@ -11,7 +11,7 @@ import { RemoteExecutionEnv } from "pi-env-web";
 import { LinkHistory } from "../calls/link-history.ts";
 import { Recorder } from "../calls/recorder.ts";
 import { RoundTrip } from "../calls/round-trip.ts";
-import type { Session } from "../connect/session.ts";
+import type { FolderSession } from "../connect/session.ts";
 import { adoptOtherSpellings, workspaceKey } from "../storage/workspace-key.ts";
 import { unwrap } from "./errors.ts";
 import { baseName, relativeTo, visible } from "./paths.ts";
@@ -38,7 +38,7 @@ export class Workspace {
   /** Rises when a command may have changed files that nothing watches. */
   readonly activity = signal(0);
 
-  constructor(readonly session: Session) {
+  constructor(readonly session: FolderSession) {
     const { connection, login, root } = session;
     this.root = root;
     this.name = visible(baseName(root));

@@ -19,7 +19,7 @@ use pi_env_protocol::reply::Hello;
 pub use self::effect::{Effect, SocketId, Status};
 use self::liveness::{Liveness, Verdict};
 use self::retry::Outage;
-use self::session::Session;
+use self::session::LinkSession;
 pub use self::session::random_id;
 use crate::{Failure, Host, Options, Outcome, code};
 
@@ -59,7 +59,7 @@ pub struct Link {
     pub host_key_request: Option<HostKeyAction>,
     phase: Phase,
     socket: SocketId,
-    session: Session,
+    session: LinkSession,
     liveness: Liveness,
     outage: Outage,
     drain: Option<drain::Drain>,
@@ -70,7 +70,7 @@ pub struct Link {
 impl Link {
     pub fn new(host: Rc<dyn Host>, options: Options) -> Self {
         Self {
-            session: Session::new(&*host, options.ticket.as_deref()),
+            session: LinkSession::new(&*host, options.ticket.as_deref()),
             host,
             target: options.target,
             can_renew: options.can_renew,
@@ -223,7 +223,7 @@ impl Link {
     }
 
     fn handle_segment(&mut self, now: Millis, segment: Segment<'_>) -> Result<(), String> {
-        let Session { stream, decoder, .. } = &mut self.session;
+        let LinkSession { stream, decoder, .. } = &mut self.session;
         let data = stream.handle_segment(now, segment).map_err(|error| error.to_string())?;
         stream.consume(data.len());
         let mut rest = &data[..];

@@ -4,7 +4,7 @@ use pi_env_link::Millis;
 use pi_env_link::control::{ClientControl, Closed, OpenMode, code as refusal};
 use pi_env_protocol::code as wire;
 
-use super::{Effect, Event, Link, Phase, Session, Status, encode};
+use super::{Effect, Event, Link, Phase, LinkSession, Status, encode};
 use crate::{Failure, code};
 
 const FIRST_BACKOFF_MS: Millis = 200.0;
@@ -151,6 +151,6 @@ impl Link {
     }
 
     fn replace_session(&mut self, ticket: Option<&str>) {
-        self.session = Session::new(&*self.host, ticket);
+        self.session = LinkSession::new(&*self.host, ticket);
     }
 }

@@ -11,7 +11,7 @@ const WINDOW_BYTES: usize = 16 * 1024 * 1024;
 const ID_DIGITS: usize = 32;
 const TICKET_VERSION: &str = "1";
 
-pub struct Session {
+pub struct LinkSession {
     pub route: String,
     id: String,
     owner: String,
@@ -22,7 +22,7 @@ pub struct Session {
     pub decoder: FrameDecoder,
 }
 
-impl Session {
+impl LinkSession {
     /// The session of a ticket, or else one that the relay has yet to start.
     pub fn new(host: &dyn Host, ticket: Option<&str>) -> Self {
         let (route, id, mode) = match ticket.and_then(parse_ticket) {

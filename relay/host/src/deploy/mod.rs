@@ -53,7 +53,7 @@ pub(crate) async fn deploy(
             };
             uploaded = total;
         }
-        let (cause, mend) = match heard {
+        let (cause, advice) = match heard {
             Some(Heard::Start) => return Ok(uploaded),
             Some(Heard::Fail(doing, said)) => explain(&doing, &said),
             Some(Heard::End) => {
@@ -73,7 +73,7 @@ pub(crate) async fn deploy(
             }
             Some(_) => continue,
         };
-        let message = format!("cannot install the daemon in {install_dir:?} on target {name:?}: {cause}; {mend}");
+        let message = format!("cannot install the daemon in {install_dir:?} on target {name:?}: {cause}; {advice}");
         return Err(Diagnosis::new(Code::InstallFailed, message));
     }
 }
@@ -124,11 +124,11 @@ async fn follow_upload(listener: &mut Listener, total: u64, report: &Report) -> 
     }
 }
 
-/// The cause and the mend for a script's `fail`. A shell learns of a system error only as text.
+/// The cause and the fix for a script's `fail`. A shell learns of a system error only as text.
 fn explain(doing: &str, said: &str) -> (String, &'static str) {
     const ELSEWHERE: &str = "set the target's `install_dir` to a folder where this account can write and run programs";
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.to_lowercase().contains(phrase));
-    let (cause, mend) = match doing {
+    let (cause, advice) = match doing {
         "hash" => ("the host cannot compute SHA-256", "install sha256sum, shasum or openssl there"),
         "verify" => return ("the upload arrived with the wrong hash".into(), "try again, and check the host's disk"),
         "noexec" => ("programs cannot run there, as on a file system mounted noexec", ELSEWHERE),
@@ -138,7 +138,7 @@ fn explain(doing: &str, said: &str) -> (String, &'static str) {
         }
         _ => ("the folder cannot be written to", ELSEWHERE),
     };
-    (if said.is_empty() { cause.to_owned() } else { format!("{cause} ({})", last_words(said)) }, mend)
+    (if said.is_empty() { cause.to_owned() } else { format!("{cause} ({})", last_words(said)) }, advice)
 }
 
 fn termux_advice(name: &str) -> Option<&'static str> {

@@ -116,7 +116,7 @@ impl Ssh<'_> {
         } else if says(&["bad configuration options", "Bad owner or permissions", "percent_expand", "invalid char"]) {
             (Code::InvalidTarget, format!("ssh refuses the config of target {name:?} ({said}); correct that file"))
         } else {
-            let mend = if says(&["Could not resolve hostname"]) {
+            let advice = if says(&["Could not resolve hostname"]) {
                 "check the spelling of `host`, and the relay's DNS"
             } else if says(&["Connection refused"]) {
                 "check that sshd is running, and that `port` is right"
@@ -127,7 +127,7 @@ impl Ssh<'_> {
             } else {
                 "check `host` and `port`, that the host is up, and any firewall, jump host or ProxyCommand on the way"
             };
-            (Code::HostUnreachable, format!("cannot reach target {name:?} ({said}); {mend}"))
+            (Code::HostUnreachable, format!("cannot reach target {name:?} ({said}); {advice}"))
         };
         let penalty = match code {
             Code::LoginFailed => Penalty::Refusal,
