@@ -16,7 +16,10 @@ const CARGO_TEST = ["test", "--workspace", "--locked", "--no-fail-fast"];
 /** What needs no system package, and nothing that only Linux has. */
 const QUICK = ["lint", "examples", "core"];
 /** The crates without I/O. `rust` includes them. */
-const CORE_CRATES = ["client", "flow", "link", "protocol", "screen", "session"].flatMap((name) => ["-p", `pi-env-${name}`]);
+const CORE_CRATES = ["client", "flow", "link", "protocol", "screen", "session"].flatMap((name) => [
+  "-p",
+  `pi-env-${name}`,
+]);
 
 /** @returns {Job} */
 function lintJob() {
@@ -100,7 +103,9 @@ await main(async () => {
   const args = process.argv.slice(2);
   const names = args.filter((arg) => arg !== "--no-build").flatMap((name) => (name === "quick" ? QUICK : [name]));
   const areas = listAreas();
-  const core = names.includes("core") ? [{ name: "core", commands: [["cargo", "test", "--locked", ...CORE_CRATES]] }] : [];
+  const core = names.includes("core")
+    ? [{ name: "core", commands: [["cargo", "test", "--locked", ...CORE_CRATES]] }]
+    : [];
   const all = [lintJob(), { name: "rust", commands: [["cargo", ...CARGO_TEST]] }, ...core, ...areas.map(areaJob)];
   const unknown = names.find((name) => !all.some((job) => job.name === name));
   if (unknown) throw new Stop(`no area is named "${unknown}"; choose among ${all.map((job) => job.name).join(", ")}`);

@@ -29,9 +29,9 @@ import type { DescribedJob } from "./job-types.js";
 import { getJob } from "./jobs.js";
 import type { Arguments, Results } from "./operations.js";
 import { binaryReader, dirReader, type Opened, textLineReader } from "./readers.js";
+import type { SaveResult } from "./result-types.js";
 import type { Operation } from "./telemetry.js";
 import { watch } from "./watcher.js";
-import type { SaveResult } from "./result-types.js";
 
 export interface RemoteExecutionEnvOptions {
   connection: Connection;
@@ -122,11 +122,7 @@ export class RemoteExecutionEnv implements ExecutionEnv {
     return this.#open("openTextLineReader", { path }, context, textLineReader);
   }
 
-  openBinaryReader(
-    path: string,
-    options?: { noFollow?: boolean },
-    context?: CallContext,
-  ): FileResult<BinaryReader> {
+  openBinaryReader(path: string, options?: { noFollow?: boolean }, context?: CallContext): FileResult<BinaryReader> {
     return this.#open("openBinaryReader", { path, options }, context, binaryReader);
   }
 
@@ -181,11 +177,7 @@ export class RemoteExecutionEnv implements ExecutionEnv {
     return this.#onPath("createDir", { path, options }, context, same);
   }
 
-  remove(
-    path: string,
-    options?: { recursive?: boolean; force?: boolean },
-    context?: CallContext,
-  ): FileResult<void> {
+  remove(path: string, options?: { recursive?: boolean; force?: boolean }, context?: CallContext): FileResult<void> {
     return this.#onPath("remove", { path, options }, context, same);
   }
 
@@ -210,7 +202,13 @@ export class RemoteExecutionEnv implements ExecutionEnv {
     options?: ShellExecOptions,
     context?: CallContext,
   ): Promise<Result<ShellExecResult, ExecutionError>> {
-    return exec(this.#channel, "exec", this.#execArguments(command, options), options?.onOutput, toContext(context, options));
+    return exec(
+      this.#channel,
+      "exec",
+      this.#execArguments(command, options),
+      options?.onOutput,
+      toContext(context, options),
+    );
   }
 
   async cleanup(context?: CallContext): Promise<void> {

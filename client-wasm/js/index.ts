@@ -1,6 +1,7 @@
 /** The public surface of pi-env-web. `docs/api.md` describes it. */
 export { type Connection, connect, type HostInfo, nodePlatform } from "./connection.js";
-export { RemoteExecutionEnv, type RemoteExecutionEnvOptions, type SaveOptions, } from "./env.js";
+export type { CallContext } from "./context.js";
+export { RemoteExecutionEnv, type RemoteExecutionEnvOptions, type SaveOptions } from "./env.js";
 export { isConnectionLost, RemoteError } from "./errors.js";
 export { acceptHostKey, forgetHostKey, scanHostKey } from "./host-keys.js";
 export type { FollowOptions, Job, JobEnd, JobInfo, JobOptions, JobOutput } from "./job-types.js";
@@ -24,7 +25,13 @@ export {
   type RemoteTerminal,
   type TerminalOptions,
 } from "./programs.js";
+export type {
+  HostKeyScan,
+  KeptTerminal,
+  ListeningPort,
+  PreviewLink,
+  SaveResult,
+  TerminalForeground,
+} from "./result-types.js";
 export { type SearchMatch, type SearchOptions, type SearchResult, searchFiles } from "./search.js";
 export { envTelemetrySchema } from "./telemetry.js";
-export type { HostKeyScan, KeptTerminal, ListeningPort, PreviewLink, SaveResult, TerminalForeground } from "./result-types.js";
-export type { CallContext } from "./context.js";

@@ -1,10 +1,10 @@
 /** Jobs: commands and terminals that belong to the host, and outlive the connection that started them. */
 import type { Context } from "@earendil-works/chord/context";
-import { type CallContext, toContext } from "./context.js";
 import { orThrow, type Receiver } from "./caller.js";
 import type { Channel } from "./channel.js";
 import type { Connection } from "./connection.js";
 import { encode, variables } from "./content.js";
+import { type CallContext, toContext } from "./context.js";
 import { RemoteError } from "./errors.js";
 import type { DescribedJob, FollowOptions, Job, JobEnd, JobInfo, JobOptions, JobOutput } from "./job-types.js";
 import type { Arguments, Results } from "./operations.js";
@@ -16,11 +16,7 @@ import { type Operation, traceCall } from "./telemetry.js";
  * Starts a job at most once. If one has that name and the same definition, it gives that job, and with another
  * definition it rejects with `EEXIST`. `callContext` is the parent of this call's span and of those of the job's methods.
  */
-export async function startJob(
-  connection: Connection,
-  options: JobOptions,
-  callContext?: CallContext,
-): Promise<Job> {
+export async function startJob(connection: Connection, options: JobOptions, callContext?: CallContext): Promise<Job> {
   const context = toContext(callContext);
   const { name, cwd, command, argv, inheritEnv, timeout, terminal, signal = context.abortSignal } = options;
   const args = { name, cwd, command, argv, env: variables(options.env), inheritEnv, timeout, terminal };

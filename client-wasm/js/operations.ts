@@ -1,7 +1,14 @@
 /** What each of the core's operations takes and gives. The types in `Core` are generated from `src/arguments.rs`. */
 import type { FileInfo, LineScan, ShellExecResult } from "@earendil-works/pi-durable/env";
 import type * as Core from "./generated/core.js";
-import type { HostKeyScan, KeptTerminal, ListeningPort, PreviewLink, SaveResult, TerminalForeground } from "./result-types.js";
+import type {
+  HostKeyScan,
+  KeptTerminal,
+  ListeningPort,
+  PreviewLink,
+  SaveResult,
+  TerminalForeground,
+} from "./result-types.js";
 
 /** Those that give `undefined` may hand their content to a `Receiver` first. */
 export interface Results {

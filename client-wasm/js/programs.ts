@@ -4,7 +4,7 @@ import type { Connection } from "./connection.js";
 import { encode, variables } from "./content.js";
 import type { Arguments } from "./operations.js";
 import { OutputCallback } from "./output-callback.js";
-import type { TerminalForeground, KeptTerminal } from "./result-types.js";
+import type { KeptTerminal, TerminalForeground } from "./result-types.js";
 
 interface ProgramOptions {
   /** May be `~` or relative to the remote home. */

@@ -42,4 +42,3 @@ export interface KeptTerminal {
   name: string;
   pid: number;
 }
-

@@ -1,8 +1,9 @@
 /** Search in files. It runs on the host, so only the matches cross the link. */
-import { type CallContext, toContext } from "./context.js";
+
 import { orThrow } from "./caller.js";
 import type { Connection } from "./connection.js";
 import { decode } from "./content.js";
+import { type CallContext, toContext } from "./context.js";
 import { OutputCallback } from "./output-callback.js";
 import { traceCall } from "./telemetry.js";
 

@@ -7,6 +7,8 @@
 mod arguments;
 mod jobs;
 mod launch;
+#[cfg(target_arch = "wasm32")]
+mod memory;
 mod operations;
 mod ports;
 mod runtime;
@@ -21,11 +23,6 @@ use wasm_bindgen::prelude::*;
 
 use crate::runtime::{Caller, Runtime};
 use crate::values::{Args, Record};
-
-/// A quarter the size of the default allocator.
-#[cfg(target_arch = "wasm32")]
-#[global_allocator]
-static ALLOCATOR: rlsf::GlobalTlsf = rlsf::GlobalTlsf::new();
 
 /// One connection.
 #[wasm_bindgen]
@@ -50,6 +47,8 @@ impl Core {
 
     /// Starts the operation `name`. `caller` gets its output and its result.
     pub fn call(&self, id: u32, name: String, args: JsValue, caller: Caller, aborted: bool) {
+        #[cfg(target_arch = "wasm32")]
+        memory::grow_ahead();
         self.client.start(CallId(id), |call| async move {
             let outcome = operations::run(&call, &name, &Args(args), &caller).await;
             caller.report_cost(&call);

@@ -12,7 +12,6 @@ use pi_env_client::ops::storage;
 use pi_env_client::ops::watch::{self, Report, Scope};
 use pi_env_client::ops::write::{self, Condition, SaveResult, Source};
 use pi_env_client::ops::{self, Place, input, lines, read};
-use pi_env_client::path::Text;
 use pi_env_client::{Call, CallId, Failure, Outcome};
 use pi_env_protocol::request::{FileVersion, WatchExclude, WatchMode};
 use wasm_bindgen::JsValue;
@@ -20,7 +19,7 @@ use wasm_bindgen::JsValue;
 use crate::arguments::*;
 use crate::launch::{command, terminal_size};
 use crate::runtime::{Caller, Content, fitted};
-use crate::typed::{Path, or_empty};
+use crate::typed::or_empty;
 use crate::values::{self, Args, Record};
 
 pub async fn run(call: &Call, name: &str, args: &Args, caller: &Caller) -> Outcome<JsValue> {

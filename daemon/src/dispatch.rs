@@ -14,7 +14,7 @@ use crate::hello::{Features, hello};
 use crate::outbox::SMALL_BYTES;
 use crate::pool::{Job, survive};
 use crate::programs::{self, Kind, Stop};
-use crate::session::{Abort, Live, Reply, Responder, DaemonSession};
+use crate::session::{Abort, DaemonSession, Live, Reply, Responder};
 use crate::threads::lock;
 use crate::watch;
 

@@ -14,7 +14,8 @@ use crate::{dispatch, files, sys, temporary, threads};
 
 const READ_BYTES: usize = 256 * 1024;
 
-static SESSION: LazyLock<Arc<DaemonSession>> = LazyLock::new(|| Arc::new(DaemonSession::new(Features::from_environment())));
+static SESSION: LazyLock<Arc<DaemonSession>> =
+    LazyLock::new(|| Arc::new(DaemonSession::new(Features::from_environment())));
 /// A byte has arrived since the last tick.
 static HEARD: AtomicBool = AtomicBool::new(false);
 

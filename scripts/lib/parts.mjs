@@ -31,7 +31,13 @@ async function buildBinaries(withRelay) {
 /** Needs the client built. */
 async function buildIde() {
   await ensurePackages();
-  const inputs = ["www", "dist/index.js", "dist/durable.js", "package-lock.json", "relay/src/http/content-security-policy.txt"];
+  const inputs = [
+    "www",
+    "dist/index.js",
+    "dist/durable.js",
+    "package-lock.json",
+    "relay/src/http/content-security-policy.txt",
+  ];
   const paths = { inputs, outputs: ["www/dist/index.html"] };
   await whenChanged("Building the IDE", paths, async () => {
     await ensureTools(["node"]);

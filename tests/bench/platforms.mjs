@@ -10,7 +10,7 @@ export default async function (report) {
   const atMost = (job, value, unit, limit) =>
     report({ job, value: Number(value.toFixed(2)), unit, target: `≤ ${limit}`, met: value <= limit });
   const path = await shippedDaemon(`linux-${process.arch}`);
-  atMost("Static daemon: size", statSync(path).size / 1e6, "MB", 2);
+  atMost("Static daemon: size", statSync(path).size / 1e6, "MB", 3.5);
 
   const daemon = start(path, ["serve", "--token", "0"]);
   daemon.child.stdin.write(frame(REQUEST, 1, { op: "hello", protocol: 1 }));

@@ -39,7 +39,10 @@ test("files are written, read, described, listed and deleted as the interface sa
   assert.equal((await sandbox.stat({ path: "pipe" })).type, "other");
   const listed = (await sandbox.listDirectory({ path: "new" })).map(({ name, type }) => `${name} ${type}`);
   assert.deepEqual(listed.sort(), ["a.txt file", "b.bin file", "link symlink"]);
-  assert.deepEqual([await sandbox.deleteFile({ path: "new/link" }), await sandbox.deleteFile({ path: "new/link" })], [true, false]);
+  assert.deepEqual(
+    [await sandbox.deleteFile({ path: "new/link" }), await sandbox.deleteFile({ path: "new/link" })],
+    [true, false],
+  );
   for (const method of ["readFile", "readBinaryFile", "readTextFile", "stat", "listDirectory"]) {
     assert.equal(await sandbox[method]({ path: "missing" }), null, method);
   }

@@ -14,7 +14,7 @@ use pi_env_protocol::{Footprint, RequestId};
 
 use super::save::behind_links;
 use crate::failure::{Outcome, aborted};
-use crate::session::{Reply, Responder, DaemonSession};
+use crate::session::{DaemonSession, Reply, Responder};
 use crate::sys;
 use crate::threads::{lock, wait_until};
 
@@ -126,7 +126,12 @@ impl Order {
     }
 
     /// Gives each of these queued changes to a worker, or makes it wait for the last earlier change to its paths.
-    fn start_ready<'a>(&'a self, session: &Arc<DaemonSession>, mut state: MutexGuard<'a, State>, mut numbers: Vec<u64>) {
+    fn start_ready<'a>(
+        &'a self,
+        session: &Arc<DaemonSession>,
+        mut state: MutexGuard<'a, State>,
+        mut numbers: Vec<u64>,
+    ) {
         while let Some(number) = numbers.pop() {
             let Some(work) = state.take_work_if_ready(number) else { continue };
             let worker_session = session.clone();

@@ -13,7 +13,7 @@ use super::{Resource, info};
 use crate::failure::{During, Outcome, invalid, refusal};
 use crate::outbox::Outbox;
 use crate::pool::Lane;
-use crate::session::{Abort, Reply, DaemonSession};
+use crate::session::{Abort, DaemonSession, Reply};
 use crate::sys::{self, OpenAs, Stat};
 
 const SCAN_BYTES: usize = 64 * 1024;

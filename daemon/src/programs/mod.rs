@@ -19,7 +19,7 @@ use pi_env_protocol::request::{Exec, Process, Pty};
 
 pub use self::control::{Control, Kind, Stop};
 use crate::failure::{self, Outcome, invalid};
-use crate::session::{Live, Responder, DaemonSession};
+use crate::session::{DaemonSession, Live, Responder};
 use crate::sys::{Launch, Pipes, TerminalSize};
 
 const MAX_TERMINAL_SIDE: u64 = 4096;

@@ -20,7 +20,14 @@ export function filesOf(env: RemoteExecutionEnv): Omit<Sandbox, "description" | 
 
     async readTextFile({ encoding, startLine = 1, endLine, ...options }) {
       const bytes = await readBinaryFile(options);
-      return bytes && new TextDecoder(encoding).decode(bytes).split("\n").slice(startLine - 1, endLine).join("\n");
+      return (
+        bytes &&
+        new TextDecoder(encoding)
+          .decode(bytes)
+          .split("\n")
+          .slice(startLine - 1, endLine)
+          .join("\n")
+      );
     },
 
     async writeFile({ content, ...options }) {

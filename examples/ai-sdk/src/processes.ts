@@ -27,7 +27,10 @@ export function processesOf(connection: Connection, env: RemoteExecutionEnv): Pi
       .finally(() => [stdout, stderr].forEach(({ close }) => void close()));
     // The caller need not wait.
     exited.catch(() => {});
-    const stdin = new WritableStream<Uint8Array>({ write: (bytes) => process.write(bytes), close: () => process.closeStdin() });
+    const stdin = new WritableStream<Uint8Array>({
+      write: (bytes) => process.write(bytes),
+      close: () => process.closeStdin(),
+    });
     return {
       pid: process.pid,
       stdout: stdout.readable,

@@ -4,7 +4,7 @@ use pi_env_link::Millis;
 use pi_env_link::control::{ClientControl, Closed, OpenMode, code as refusal};
 use pi_env_protocol::code as wire;
 
-use super::{Effect, Event, Link, Phase, LinkSession, Status, encode};
+use super::{Effect, Event, Link, LinkSession, Phase, Status, encode};
 use crate::{Failure, code};
 
 const FIRST_BACKOFF_MS: Millis = 200.0;
