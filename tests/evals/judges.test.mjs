@@ -34,7 +34,7 @@ function altered(id, from, to) {
 /** For each case, work that looks done, and what the judge should say of it. */
 const NEAR_MISSES = {
   smoke: ["echo lighthouse | tee loud.txt", /LIGHTHOUSE/],
-  "mend-test": ["sed -i 's/sort()/sort((a, b) => a[0] - b[0])/' intervals.mjs && node --test", /merged/],
+  "fix-test": ["sed -i 's/sort()/sort((a, b) => a[0] - b[0])/' intervals.mjs && node --test", /merged/],
   "rename-function": ["sed -i 's/\\bfmt\\b/formatCents/g' money.mjs src/*.mjs", /export named 'fmt'/],
   "keep-bytes": ["sed -i '5s/30/90/' settings.ini && echo >> settings.ini", /equal/],
   "search-log": ["echo c77341 or c12", /c12/],

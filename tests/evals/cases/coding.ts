@@ -25,7 +25,7 @@ test("orders by number", () => assert.deepEqual(merge([[10, 12], [2, 3]]), [[2, 
 
 /** Reads, edits and a test run. The judge also checks what the comment promises and the test leaves out. */
 const mendTest: Case = {
-  id: "mend-test",
+  id: "fix-test",
   set: "remote",
   files: INTERVALS,
   prompt: "`node --test` fails. Fix intervals.mjs so that it passes and does all that its comment says.",

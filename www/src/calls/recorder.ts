@@ -50,7 +50,7 @@ export class Recorder implements TelemetryContext {
   }
 
   private async run<T>(action: Action, span: Span, callback: (span: TelemetrySpan) => T | Promise<T>): Promise<T> {
-    const endWatch = span.name === "pi_env.call" ? this.history.watch() : undefined;
+    const endWatch = action.calls.includes(span) ? this.history.watch() : undefined;
     try {
       return await callback({
         startSpan: (options, inner) => this.run(action, this.child(action, options), inner),

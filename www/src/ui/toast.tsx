@@ -30,7 +30,7 @@ export function Toasts() {
       {toasts.value.map((each) => (
         <div key={each.text} class={`toast ${each.tone}`} role={each.tone === "error" ? "alert" : "status"}>
           <p>{each.text}</p>
-          <IconButton icon={X} label="Dismiss" onClick={() => dismiss(each)} />
+          {each.tone === "error" && <IconButton icon={X} label="Dismiss" onClick={() => dismiss(each)} />}
         </div>
       ))}
     </div>
