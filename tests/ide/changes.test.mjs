@@ -20,9 +20,8 @@ function setHook(root, script) {
   chmodSync(join(root, ".git/hooks/pre-commit"), 0o755);
 }
 
-async function act(ide, row, button) {
-  if (!ide.phone) await ide.change(row).hover();
-  await ide.press(button, ide.change(row));
+function act(ide, row, button) {
+  return ide.pressOnHover(ide.change(row), ide.button(button, ide.change(row)));
 }
 
 async function switchBranch(ide, typed, option) {

@@ -127,6 +127,25 @@ export class Ide {
     return this.phone ? locator.tap() : locator.click();
   }
 
+  /**
+   * For a button that a desktop shows only in the row under the pointer. A new row or a progress bar can move that row
+   * away at any moment, so the pointer follows it.
+   */
+  async pressOnHover(row, button) {
+    if (this.phone) return button.tap();
+    const pressed = async () => {
+      await row.hover();
+      try {
+        await button.click({ timeout: 10_000 });
+        return true;
+      } catch (error) {
+        if (error.name !== "TimeoutError") throw error;
+        return false;
+      }
+    };
+    await waitFor(pressed, `${button} to stay under the pointer`);
+  }
+
   /** Waits for the text to show. */
   sees(text) {
     return this.page.getByText(text).filter({ visible: true }).first().waitFor();
@@ -207,8 +226,7 @@ export class Ide {
   rows = () => this.page.getByRole("treeitem").evaluateAll((rows) => rows.map((row) => row.ariaLabel));
 
   async rowAction(name, action) {
-    if (!this.phone) await this.row(name).hover();
-    await this.press(`Actions for ${name}`);
+    await this.pressOnHover(this.row(name), this.button(`Actions for ${name}`));
     await this.touch(this.page.getByRole("menuitem", { name: action }));
   }
 

@@ -46,7 +46,7 @@ for (const { tool, lacks, repository } of HOSTS) {
 
     await field.fill("needle");
     await ide.sees(`3 lines in 2 files, by ${tool}`);
-    const rows = ["a.txt2", "2A Needle here", "3needles", "new␊line:7:dir1", "1needle"];
+    const rows = ["a.txt 2", "2A Needle here", "3needles", "new␊line:7: dir1", "1needle"];
     await becomes(() => ide.page.getByRole("tree", { name: "Matches" }).getByRole("treeitem").allTextContents(), rows);
     await ide.press("Whole word");
     await ide.sees("2 lines in 2 files");
