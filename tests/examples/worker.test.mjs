@@ -225,7 +225,13 @@ test("a run that workerd's death cut off goes on from SQLite by its alarm, and r
 });
 
 test("the one command serves it under wrangler, from its wrangler.json", async (t) => {
-  const env = { HOME: tempDir("home"), INIT_CWD: cwd, MODEL_URL: model.url, MODEL_ID: "m", MODEL_API_KEY: MODEL_KEY };
+  const env = {
+    HOME: tempDir("home"),
+    INIT_CWD: cwd,
+    MODEL_URL: model.url,
+    MODEL_ID: model.model,
+    MODEL_API_KEY: MODEL_KEY,
+  };
   const dev = start(process.execPath, [join(import.meta.dirname, "dev-worker.mjs"), "--port", "0"], { env });
   t.after(() => dev.stop("SIGINT", 60_000));
   // wrangler takes many seconds of CPU to start.

@@ -1,5 +1,5 @@
 /** An agent with one tool, which runs its commands in the sandbox. */
-import { generateText, jsonSchema, type LanguageModel, stepCountIs, tool } from "ai";
+import { jsonSchema, type LanguageModel, stepCountIs, streamText, tool } from "ai";
 import type { Connection } from "pi-env-web";
 import { remoteSandbox } from "./sandbox.ts";
 
@@ -19,7 +19,7 @@ const shell = tool({
 
 export async function ask(model: LanguageModel, connection: Connection, cwd: string, prompt: string): Promise<string> {
   const sandbox = remoteSandbox(connection, cwd);
-  const { text } = await generateText({
+  const answer = streamText({
     model,
     system: sandbox.description,
     prompt,
@@ -27,5 +27,5 @@ export async function ask(model: LanguageModel, connection: Connection, cwd: str
     stopWhen: stepCountIs(MAX_STEPS),
     experimental_sandbox: sandbox,
   });
-  return text;
+  return await answer.text;
 }

@@ -65,6 +65,9 @@ impl SocketFolder {
 
 impl Drop for SocketFolder {
     fn drop(&mut self) {
+        // The relay may exit while another thread runs this, so the watchdog is dismissed only once the folder is gone.
+        self.folder.disable_cleanup(true);
+        let _ = std::fs::remove_dir_all(self.folder.path());
         let _ = self.watchdog.write_all(b"\n");
     }
 }
