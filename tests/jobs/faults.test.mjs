@@ -193,10 +193,12 @@ test("on a full disk a job runs on with a gap and keeps its result, and a new on
 });
 
 test("hosts that share a home share names, and a running job is an error that names its host", async (t) => {
-  const here = await useChain(t);
+  const here = await startJobChain();
   const there = await useChain(t, {
     sshd: { shell: shellIn("--uts", "hostname node-7"), env: { HOME: here.sshd.home } },
   });
+  // It stops last, or the other would install its daemon again in the home that was just removed.
+  t.after(() => here.stop());
   const definition = { name: "shared", cwd: here.cwd, command: "echo >> runs; cat" };
   const job = await startJob(there.connection, definition);
   const elsewhere = { code: "job_elsewhere", message: /the host 'node-7'/ };

@@ -145,8 +145,12 @@ for (const balancer of ["nginx", "haproxy"]) {
       const allAdvance = () => Promise.all(loads.map((load) => load.advances()));
       for (const relay of [...fleet.relays, fleet.relays[0]]) {
         await allAdvance();
-        await beginDrain(relay);
+        // The links come back only in the drain. A later cut could swallow a client's `close`, and the relay would then
+        // rightly keep that session until the drain's end.
+        fleet.proxy.refuse();
         fleet.proxy.cut();
+        await beginDrain(relay);
+        fleet.proxy.restore();
         await hasExited(relay);
         await allAdvance();
         await relay.serve();
