@@ -25,6 +25,7 @@ const RESERVATION_PATIENCE: Duration = Duration::from_millis(100);
 /// Runs on the writer's thread, so it must not block.
 pub type Callback = Box<dyn FnOnce() + Send>;
 
+/// Which of the two queues a frame waits in. Frames of one queue keep their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
     /// Always goes first.
@@ -35,6 +36,7 @@ pub enum Queue {
 /// A frame on its way out.
 pub type Outgoing = pi_env_flow::Outgoing<Callback>;
 
+/// The frames on their way to the client. Any thread may add to it, and one thread writes them out.
 #[derive(Default)]
 pub struct Outbox {
     state: Mutex<State>,

@@ -18,6 +18,7 @@ use crate::pool::{MAX_WORKERS, Pool};
 use crate::threads::lock;
 use crate::{programs, watch};
 
+/// The state of the daemon for its one client. It lives as long as the process.
 pub struct DaemonSession {
     pub features: Features,
     pub outbox: Outbox,

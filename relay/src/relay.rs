@@ -20,6 +20,7 @@ use crate::telemetry::Metrics;
 /// `revoke`, or the deletion of a target, may happen on another machine that shares the state folder, where no file event would reach us.
 pub const REVOCATION_CHECK_EVERY: Duration = Duration::from_millis(500);
 
+/// The state of a running relay. There is one, and every task holds it through an `Arc`.
 pub struct Relay {
     config: Mutex<Arc<Config>>,
     pub authority: Authority,

@@ -44,6 +44,7 @@ pub struct Cost {
     pub round_trips: u32,
 }
 
+/// What a connection and all of its calls have in common. Each holds it through an `Rc`.
 pub(crate) struct Shared {
     /// Never borrowed across an await, a callback, or the drop of a request or a handle.
     pub state: RefCell<State>,

@@ -17,6 +17,7 @@ use crate::{Call, CallId, Failure, Outcome, json};
 /// How long an abort waits to learn what became of a mutation.
 pub const MUTATION_PATIENCE_MS: Millis = 1_000.0;
 
+/// One request that was sent, and the frames that came for it. Dropping it before its reply undoes what it can.
 pub struct Exchange {
     pub id: RequestId,
     shared: Rc<Shared>,

@@ -19,6 +19,7 @@ const PROBE_INTERVAL_MS: Millis = 1_000.0;
 const MIN_ASKED_BYTES: usize = 16 * 1024;
 const MAX_ASKED_BYTES: usize = 512 * 1024;
 
+/// What the owner of a [`Pipeline`] is to do next.
 pub enum Step {
     /// Send a piece now.
     Turn,
@@ -28,6 +29,7 @@ pub enum Step {
     Drained,
 }
 
+/// The pieces of one transfer that are in flight, oldest first.
 pub struct Pipeline<'a> {
     call: &'a Call,
     direction: Direction,

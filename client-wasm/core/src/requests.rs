@@ -21,6 +21,7 @@ pub struct Inbox {
     pub reader: Option<Waker>,
 }
 
+/// One request, from when it is sent until its result or error arrives. It may outlive the call that sent it.
 pub struct Pending {
     pub role: Role,
     pub undo: Undo,
@@ -54,6 +55,7 @@ impl Pending {
     }
 }
 
+/// The pending requests of one session, by id.
 #[derive(Default)]
 pub struct Requests {
     pub pending: Table<Pending>,

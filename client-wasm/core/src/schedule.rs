@@ -20,6 +20,7 @@ const IDLE_TRAFFIC_BYTES: u64 = 2 * 1024;
 /// The least that one slow call may add to the idle round trip, before the weighting.
 const ROUND_TRIP_SLACK_MS: Millis = 16.0;
 
+/// Up is from the client to the host, and down is from the host to the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     Up,

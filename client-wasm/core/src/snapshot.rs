@@ -6,6 +6,7 @@ use pi_env_protocol::Frame;
 use pi_env_protocol::reply::{Info, Prefetched};
 use pi_env_protocol::request::Handle;
 
+/// The parts of one file that the daemon sent along with its handle.
 pub struct Snapshot {
     prefetched: Prefetched,
     frame: Frame,
@@ -38,6 +39,7 @@ impl Snapshot {
     }
 }
 
+/// The snapshots that still hold, by the handle of their file.
 #[derive(Default)]
 pub struct Snapshots {
     /// Rises whenever a file may have changed. A snapshot is kept only if it has not risen since it was asked for.

@@ -48,6 +48,7 @@ pub struct SessionCalls {
     pub probed_at: Millis,
 }
 
+/// All the mutable state of one connection.
 pub struct State {
     pub host: Rc<dyn Host>,
     pub now: Millis,

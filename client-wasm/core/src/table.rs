@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+/// Values by id, in a queue that is sorted by id.
 pub struct Table<T>(VecDeque<(u32, T)>);
 
 impl<T> Default for Table<T> {

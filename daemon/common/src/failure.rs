@@ -7,6 +7,7 @@ use pi_env_protocol::{WireError, code};
 
 use crate::sys;
 
+/// A value, or the error to send to the client.
 pub type Outcome<T> = Result<T, WireError>;
 
 /// A message quotes this much of a name, which may be as long as a frame.

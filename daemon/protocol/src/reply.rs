@@ -11,6 +11,7 @@ use crate::{RequestId, WireError};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Done {}
 
+/// The result of `hello`: the daemon, and the account and system that it runs on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hello {
@@ -44,6 +45,7 @@ impl Hello {
     }
 }
 
+/// What a path names. FIFOs, sockets and devices are `Other`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum FileKind {
@@ -135,6 +137,7 @@ pub struct Prefetched {
     pub ranges: Vec<Range>,
 }
 
+/// A span of a file, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Range {
@@ -183,6 +186,7 @@ pub struct Page {
     pub done: bool,
 }
 
+/// One name in a directory, with its metadata or the reason why that could not be read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
@@ -236,6 +240,7 @@ pub struct InFront {
     pub foreground: Option<Foreground>,
 }
 
+/// The process that is in the foreground of a terminal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Foreground {
@@ -250,6 +255,7 @@ pub struct Terminals {
     pub terminals: Vec<KeptTerminal>,
 }
 
+/// A terminal that the relay keeps for a session, so that a later client can attach to it by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KeptTerminal {

@@ -16,6 +16,7 @@ const HASH_SECONDS: f64 = 5.0;
 /// A device and an inode.
 pub type Identity = (u64, u64);
 
+/// The state of one file at the last scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
     kind: FileKind,

@@ -35,6 +35,7 @@ impl Target {
     }
 }
 
+/// What is known of one watched path and of all below it. Dropping it ends its subscriptions.
 pub struct Tree {
     target: Arc<Target>,
     ancestors: Vec<Option<Entry>>,

@@ -51,6 +51,7 @@ impl Daemon {
     }
 }
 
+/// Why a request to the daemon got no usable result.
 pub(crate) enum CallError {
     Ended,
     /// A clause about the daemon.

@@ -37,6 +37,7 @@ pub(crate) enum Heard {
     End,
 }
 
+/// Reads a login's stdout, and gives the lines that belong to this launch.
 pub(crate) struct Listener {
     stdout: UnixStream,
     scanner: Scanner,

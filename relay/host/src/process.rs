@@ -34,6 +34,7 @@ pub struct Process {
     stop: oneshot::Sender<()>,
 }
 
+/// What is known so far of the process behind a daemon.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct State {
     /// ssh has said that the server accepted it.

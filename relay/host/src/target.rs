@@ -59,6 +59,7 @@ pub struct Target {
     pub(crate) root: Option<Root>,
 }
 
+/// All that decides how to log in to a host and where its daemon is installed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SshTarget {
     pub address: Address,

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 /// their spacing shows the link's rate.
 const MERGE_BYTES: usize = 16 * 1024;
 
+/// The unacknowledged end of a stream. Offsets count bytes from the start of that stream.
 #[derive(Debug, Default)]
 pub struct Backlog {
     chunks: VecDeque<Vec<u8>>,

@@ -50,6 +50,7 @@ pub enum Message<'a> {
     Segment(Segment<'a>),
 }
 
+/// The first byte of a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Plain = 0,

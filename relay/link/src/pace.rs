@@ -10,6 +10,7 @@ const SMALLEST_SIZE_BYTES: usize = 2 * 1024;
 /// Above this rate, careful deflating costs more time than it saves.
 const FAST_BYTES_PER_SECOND: usize = 20_000_000;
 
+/// An estimate of the link's rate, from the time that messages take to be acknowledged.
 #[derive(Debug)]
 pub struct Pace {
     bytes_per_second: usize,

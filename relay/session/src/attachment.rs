@@ -18,6 +18,7 @@ const MAX_QUEUED_LOGS: usize = 64;
 #[derive(Debug)]
 pub struct Hangup(pub Option<Refusal>);
 
+/// The state that belongs to one socket, and is dropped with it.
 pub struct Attachment {
     pub heard_at: Millis,
     pinged_at: Millis,

@@ -25,6 +25,7 @@ pub enum Arrival {
     Late,
 }
 
+/// The client as the session sees it. It outlives sockets, and changes its owner when a ticket is used.
 pub struct Client {
     owner: String,
     former_owners: VecDeque<String>,

@@ -8,6 +8,7 @@ use crate::daemon::DaemonPipe;
 /// A grant cannot be taken back, and what is left of one delays a later Ctrl-C. So the relay grants little at a time.
 const STEP_BYTES: u64 = 64 * 1024;
 
+/// How much output one program has been allowed to send, and how much of that the client allowed itself.
 #[derive(Debug)]
 pub struct Credit {
     granted: u64,

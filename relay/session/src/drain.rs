@@ -11,6 +11,7 @@ use crate::Session;
 /// How long a client must have had all its answers, and have asked nothing more. A message takes up to a second.
 const QUIET_MS: Millis = 2_000.0;
 
+/// When the drain began, and when the relay ends the session whatever it is doing.
 #[derive(Clone, Copy)]
 pub(crate) struct Drain {
     began_at: Millis,

@@ -23,6 +23,7 @@ const MAX_TERMINAL_NAME_BYTES: usize = 256;
 /// Reading JSON takes memory by the value, many times its size as text.
 const MAX_JSON_VALUES: usize = 500_000;
 
+/// The requests, handles and terminals of one session. Every frame in either direction passes through it.
 pub struct Switchboard {
     pub link_maker: Option<LinkMaker>,
     limits: Limits,

@@ -8,6 +8,7 @@ use pi_env_protocol::{Frame, FrameType, RequestId};
 const REPLAY_FRAME_BYTES: usize = 64 * 1024;
 const LONGEST_LINE_BYTES: usize = 4096;
 
+/// A kept terminal, with the end of its output to replay to the next client that attaches.
 #[derive(Debug)]
 pub struct Terminal {
     pub name: String,

@@ -12,6 +12,7 @@ use crate::lock;
 const PERIOD: Duration = Duration::from_secs(60);
 const MAX_ADDRESSES: usize = 10_000;
 
+/// The failures of each address in the current period.
 #[derive(Default)]
 pub struct FailedAttempts(Mutex<Option<Period>>);
 

@@ -14,6 +14,7 @@ use crate::preview::PreviewUrl;
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
+/// The config file as it is written, before the files that it names are read.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of settings")]
 pub struct File {
@@ -66,6 +67,7 @@ impl Default for File {
     }
 }
 
+/// The format of the log's lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
@@ -73,6 +75,7 @@ pub enum LogFormat {
     Json,
 }
 
+/// The table `[tls]`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `certificate` and `key`")]
 pub struct Tls {
@@ -80,6 +83,7 @@ pub struct Tls {
     pub key: PathBuf,
 }
 
+/// The table `[tokens]`: whose tokens the relay accepts, beside its own.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Tokens {
@@ -102,12 +106,14 @@ impl Default for Tokens {
     }
 }
 
+/// The table `[enrolment]`. Without it, the routes that enrol targets do not exist.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Enrolment {
     pub private_networks: AddressRules,
 }
 
+/// The table `[limits]`.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Limits {
@@ -181,6 +187,7 @@ impl Default for Limits {
     }
 }
 
+/// The table `[telemetry]`.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Telemetry {

@@ -28,6 +28,7 @@ use crate::targets::{self, Name, Store};
 
 const CONFIG_VERSION: u32 = 1;
 
+/// Settings that have passed every check. A reload replaces the whole value.
 pub struct Config {
     pub listen: SocketAddr,
     pub state_dir: PathBuf,

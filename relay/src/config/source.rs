@@ -23,6 +23,7 @@ impl Display for ConfigError {
 
 impl std::error::Error for ConfigError {}
 
+/// The text of a config file, with its path for errors and its folder for relative paths.
 pub struct Source {
     path: PathBuf,
     folder: PathBuf,

@@ -69,6 +69,7 @@ pub fn count<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
     }
 }
 
+/// An address and port to listen on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listen(pub SocketAddr);
 

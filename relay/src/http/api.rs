@@ -18,6 +18,7 @@ pub const INVALID_REQUEST: &str = "invalid_request";
 
 const MAX_BODY_BYTES: usize = 16 * 1024;
 
+/// A response whose body is already in memory.
 pub type Response = hyper::Response<Full<Bytes>>;
 
 /// Why a request was not carried out.

@@ -9,6 +9,7 @@ use tower_http::services::ServeDir;
 
 use super::routes::{Response, not_found, with};
 
+/// Serves the built IDE from its folder.
 #[derive(Clone)]
 pub struct Ide(ServeDir);
 

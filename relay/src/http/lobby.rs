@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::lock;
 
+/// The connections that have not authenticated yet, in the order of their arrival.
 #[derive(Default)]
 pub struct Lobby(Mutex<Seats>);
 

@@ -40,8 +40,10 @@ const SECURITY_HEADERS: [(&str, &str); 6] = [
 ];
 
 type Body = Either<Full<Bytes>, ServeFileSystemResponseBody>;
+/// A response of any route. Its body may be streamed.
 pub type Response = hyper::Response<Body>;
 
+/// What the routes know of one HTTP connection, for all of its requests.
 pub struct Connection {
     pub relay: Arc<Relay>,
     pub ide: Option<Ide>,

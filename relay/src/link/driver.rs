@@ -51,6 +51,7 @@ impl Caller {
     }
 }
 
+/// What the rest of the relay can tell a session's task.
 pub enum Command {
     Attach(Box<Caller>),
     /// With the time at which the relay ends whatever is left.

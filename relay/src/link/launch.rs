@@ -24,6 +24,7 @@ thread_local! {
     static READ_BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BYTES]);
 }
 
+/// The daemon of one session, once it has started.
 pub struct RunningDaemon(Daemon);
 
 /// Gives the daemon and its `hello` reply. Text for the client goes to `logs`, for as long as the daemon runs.

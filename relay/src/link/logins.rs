@@ -12,6 +12,7 @@ use crate::lock;
 use crate::refusal::Refusal;
 use crate::telemetry::{Empty, traced};
 
+/// The logins that are in progress or waiting, by target.
 #[derive(Default)]
 pub struct Logins(Mutex<HashMap<String, Queue>>);
 

@@ -17,6 +17,7 @@ use crate::relay::Relay;
 /// Target and session id. Sessions are filed under their subject, so another's is simply not found.
 type Key = (String, String);
 
+/// Finds a session for a socket that resumes, and refuses a new one past a limit.
 #[derive(Default)]
 pub struct Registry(Mutex<Sessions>);
 

@@ -13,6 +13,7 @@ use crate::auth::Grants;
 use crate::refusal::Refusal;
 use crate::telemetry::target_label;
 
+/// Writes one session's events to the log and the metrics, from its start to its end.
 pub struct Report {
     pub registration: Registration,
     /// The widest that the session had.

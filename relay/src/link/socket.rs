@@ -26,6 +26,7 @@ pub struct Peer {
     pub forwarded_for: Option<IpAddr>,
 }
 
+/// Why a socket gives no more messages.
 #[derive(Debug)]
 pub enum SocketError {
     Gone,
@@ -33,6 +34,7 @@ pub enum SocketError {
     TooLarge,
 }
 
+/// A client's WebSocket, as whole messages in both directions.
 pub struct Socket {
     stream: WebSocketStream<Watched<TokioIo<Upgraded>>>,
     /// Since the stream was made.

@@ -14,6 +14,7 @@ const ROUND_TRIPS_IN_FLIGHT: f64 = 1.75;
 /// Delays of this size come from scheduling and from wireless links, and are no sign of a queue.
 const JITTER: Duration = Duration::from_millis(20);
 
+/// The current limit on bytes in flight, and the count from which the rate is measured.
 pub struct Window {
     bytes: u64,
     /// All that has crossed the link so far.

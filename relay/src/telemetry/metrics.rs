@@ -24,6 +24,7 @@ const LAUNCH_BUCKETS: [f64; 10] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15
 const MAX_SCRAPES: usize = 16;
 const SCRAPE_LIMIT: Duration = Duration::from_secs(10);
 
+/// The relay's counters and gauges.
 pub struct Metrics {
     registry: Registry,
     attached: IntGauge,

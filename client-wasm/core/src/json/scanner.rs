@@ -2,14 +2,17 @@
 
 use std::borrow::Cow;
 
+/// The text is not JSON, or is nested too deeply.
 #[derive(Debug)]
 pub struct Malformed;
 
+/// A token, or the news that the text is malformed.
 pub type Scanned<T> = Result<T, Malformed>;
 
 /// Reading a nested value recurses, so this keeps deep input from overflowing the stack.
 const MAX_DEPTH: u8 = 128;
 
+/// Takes tokens from the front of a JSON text.
 pub struct Scanner<'a> {
     /// What is left to read.
     rest: &'a [u8],

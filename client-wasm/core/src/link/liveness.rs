@@ -8,6 +8,7 @@ const ANSWER_MS: Millis = 6_000.0;
 /// A timer this late means that the page was frozen, and the answer may be queued behind it.
 const LATE_MS: Millis = 1_000.0;
 
+/// The time of the last message on one socket, and the deadline of the ping that is in flight.
 #[derive(Default)]
 pub struct Liveness {
     heard_at: Millis,
@@ -15,6 +16,7 @@ pub struct Liveness {
     forgiven: bool,
 }
 
+/// What to do about the socket now.
 pub enum Verdict {
     Wait,
     Ping,

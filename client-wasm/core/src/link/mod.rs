@@ -51,6 +51,7 @@ enum Phase {
     Closed,
 }
 
+/// The connection to the relay. It has at most one socket at a time, and its session outlives each of them.
 pub struct Link {
     host: Rc<dyn Host>,
     target: String,

@@ -11,6 +11,7 @@ const WINDOW_BYTES: usize = 16 * 1024 * 1024;
 const ID_DIGITS: usize = 32;
 const TICKET_VERSION: &str = "1";
 
+/// What the client must keep between sockets in order to resume a session.
 pub struct LinkSession {
     pub route: String,
     id: String,

@@ -38,6 +38,7 @@ pub trait Sink {
     }
 }
 
+/// A file that is open in the daemon. Dropping it closes the handle.
 pub struct OpenFile {
     pub lease: Lease,
     pub path: Text,

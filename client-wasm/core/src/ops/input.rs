@@ -21,6 +21,7 @@ const MOST_UNANSWERED_BYTES: usize = 1024 * 1024;
 /// What a request counts for at least, so that empty and tiny writes are bounded too.
 const REQUEST_BYTES: usize = 64;
 
+/// The input side of one program: the writes that wait for their turn, and those that the daemon has not answered.
 pub(super) struct Input {
     target: RequestId,
     generation: u32,

@@ -93,6 +93,7 @@ pub fn has_other_names(path: &std::path::Path) -> bool {
     path.symlink_metadata().is_ok_and(|file| file.is_file() && names(file) > 1)
 }
 
+/// How a file is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OpenAs {
     /// Node's `r`. It opens directories too, and waits for a FIFO's writer.
@@ -148,6 +149,7 @@ pub enum Ending {
     LeaveBackground,
 }
 
+/// A terminal's size in characters.
 #[derive(Clone, Copy, Debug)]
 pub struct TerminalSize {
     pub cols: u16,

@@ -141,6 +141,7 @@ pub enum Request {
     Unknown,
 }
 
+/// Whether the daemon is to pace what it sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum PaceMode {

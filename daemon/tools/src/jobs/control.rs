@@ -19,6 +19,7 @@ use crate::frames::{FrameStream, parse};
 /// How long to wait before looking again at a job whose holder lives and cannot be reached.
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
+/// The JSON of a request frame on a holder's socket.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum HolderRequest {

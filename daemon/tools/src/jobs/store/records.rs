@@ -31,6 +31,7 @@ pub mod file {
     pub const SCREEN: &str = "screen";
 }
 
+/// What a job is. It is written when the name is claimed, and never changes.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
@@ -43,6 +44,7 @@ pub struct Identity {
     pub terminal: bool,
 }
 
+/// The record that says that the program has started.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Started {
     pub pid: u32,
