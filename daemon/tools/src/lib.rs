@@ -28,6 +28,8 @@ use pi_env_protocol::{WireError, code};
 
 use crate::frames::Stdio;
 pub use crate::installation::{install_folder, own_binary, private_folder_of};
+#[cfg(feature = "fuzzing")]
+pub use crate::jobs::serve_one_connection;
 
 /// The first argument with which the daemon's binary runs a tool.
 pub const TOOL_ARGUMENT: &str = "tool";

@@ -18,6 +18,8 @@ use pi_env_protocol::tools::jobs::{JobAction, JobInfo, JobInput, JobRequest};
 use serde::Serialize;
 
 use self::control::{HolderClient, HolderRequest, ProgressWatcher};
+#[cfg(feature = "fuzzing")]
+pub use self::holder::fuzzing::serve_one_connection;
 pub use self::holder::hold;
 use self::store::{Job, Store};
 use crate::frames::{Stdio, broken, parse};

@@ -4,6 +4,8 @@
 //! connects gets a thread in `serve`. They meet in `Shared`. An idle holder is blocked in system calls and has no timer.
 
 mod drive;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod output;
 mod serve;
 mod shared;

@@ -40,7 +40,8 @@ pub fn start(listener: UnixListener, shared: Arc<Shared>) {
     });
 }
 
-fn serve(connection: &Arc<UnixStream>, shared: &Shared) -> io::Result<()> {
+/// Answers the requests of one connection until it closes.
+pub fn serve(connection: &Arc<UnixStream>, shared: &Shared) -> io::Result<()> {
     let mut stream = FrameStream::new(BufReader::new(&**connection), &**connection);
     while let Some(frame) = stream.receive()? {
         match parse(&frame) {
