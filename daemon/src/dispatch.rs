@@ -11,17 +11,20 @@ use pi_env_protocol::{Footprint, Frame, FrameType};
 use crate::failure::{Outcome, invalid};
 use crate::files::{self, Resource, Work, Writer};
 use crate::hello::{Features, hello};
-use crate::outbox::SMALL_BYTES;
+use crate::outbox::{Queue, SMALL_BYTES};
 use crate::pool::{Job, survive};
-use crate::programs::{self, Kind, Stop};
-use crate::session::{Abort, DaemonSession, Live, Reply, Responder};
+use crate::programs::{self, Control, Kind};
+use crate::reply::Reply;
+use crate::responder::Responder;
+use crate::running::Abort;
+use crate::session::DaemonSession;
 use crate::threads::lock;
 use crate::watch;
 
-pub fn handle_frame(session: &Arc<DaemonSession>, frame: Frame) {
+pub fn handle_frame(session: &'static DaemonSession, frame: Frame) {
     survive(|| match frame.kind() {
         Some(FrameType::Request) => {
-            let mut responder = Responder::new(session, frame.id());
+            let mut responder = Responder::new(&session.outbox, &session.running, frame.id());
             match join_parts(session, frame).and_then(|frame| Ok((Request::parse(frame.json())?, frame))) {
                 Ok((request, frame)) => {
                     responder.gives_handle = request.meaning().undo == Undo::CloseHandle;
@@ -39,12 +42,10 @@ pub fn handle_frame(session: &Arc<DaemonSession>, frame: Frame) {
             lock(&session.parts).remove(&frame.id());
             session.outbox.discard(frame.id());
         }
-        Some(FrameType::Cancel) => match (session.live(frame.id()), frame.is_kill()) {
-            (Some(Live::Program(control)), kill) => control.stop(if kill { Stop::Kill } else { Stop::Abort }),
-            (Some(Live::Scan(abort)), false) => abort.set(),
-            (Some(Live::Watch(inbox)), false) => inbox.cancel(),
-            (None, _) if frame.is_withdrawal() => session.order.withdraw(session, frame.id()),
-            _ => {}
+        Some(FrameType::Cancel) => match session.running.get(frame.id()) {
+            Some(request) => request.cancel(frame.is_kill()),
+            None if frame.is_withdrawal() => session.order.withdraw(frame.id()),
+            None => {}
         },
         _ => {}
     });
@@ -71,11 +72,17 @@ fn offered_part(mut request: Request, features: Features) -> Request {
         Request::Save(_) | Request::SaveCommit { .. } if !features.save => return Request::Unknown,
         _ => {}
     }
+    if let Request::Pty(pty) = &mut request
+        && !features.hang_up
+    {
+        pty.hang_up = false;
+        pty.leave_background = false;
+    }
     request
 }
 
-fn handle_request(session: &DaemonSession, request: Request, frame: Frame, to: Responder) {
-    let handles = &session.handles;
+fn handle_request(session: &'static DaemonSession, request: Request, frame: Frame, to: Responder) {
+    let DaemonSession { handles, outbox, running, .. } = session;
     let footprint = Footprint::of(&request).filter(|_| session.features.order);
     match request {
         Request::Hello { .. } => to.finish(Ok(hello(session.features))),
@@ -83,57 +90,61 @@ fn handle_request(session: &DaemonSession, request: Request, frame: Frame, to: R
             if mode == PaceMode::Off {
                 lock(&session.parts).clear();
             }
-            session.outbox.set_pace(mode);
+            outbox.set_pace(mode);
             to.finish(Ok(Done {}));
         }
 
-        Request::Lstat { path } => pooled(to, move |_| files::lstat(&path)),
-        Request::Realpath { path } => pooled(to, move |_| files::realpath(&path)),
-        Request::Truncate { path, size } => change(footprint, to, move |_| files::truncate(&path, size)),
-        Request::Fsync { path } => change(footprint, to, move |_| files::fsync(&path)),
-        Request::Rename { path, to: new_path } => change(footprint, to, move |_| files::rename(&path, &new_path)),
-        Request::Mkdir { path, recursive } => change(footprint, to, move |_| files::mkdir(&path, recursive)),
-        Request::Rm { path, recursive, force } => change(footprint, to, move |_| files::rm(&path, recursive, force)),
-        Request::Mkdtemp { path } => pooled(to, move |_| files::mkdtemp(&path)),
+        Request::Lstat { path } => pooled(session, to, move || files::lstat(&path)),
+        Request::Realpath { path } => pooled(session, to, move || files::realpath(&path)),
+        Request::Truncate { path, size } => change(session, footprint, to, move || files::truncate(&path, size)),
+        Request::Fsync { path } => change(session, footprint, to, move || files::fsync(&path)),
+        Request::Rename { path, to: new_path } => {
+            change(session, footprint, to, move || files::rename(&path, &new_path))
+        }
+        Request::Mkdir { path, recursive } => change(session, footprint, to, move || files::mkdir(&path, recursive)),
+        Request::Rm { path, recursive, force } => {
+            change(session, footprint, to, move || files::rm(&path, recursive, force))
+        }
+        Request::Mkdtemp { path } => pooled(session, to, move || files::mkdtemp(&path)),
         Request::Write(write) => {
-            let work = move |session: &DaemonSession| files::write(&session.handles, &write, frame.payload());
+            let work = move || files::write(handles, &write, frame.payload());
             match footprint {
                 Some(footprint) => session.order.submit(footprint, true, to, boxed(work)),
-                None => pooled(to, work),
+                None => pooled(session, to, work),
             }
         }
-        Request::Save(save) => {
-            change(footprint, to, move |session| files::save(&session.handles, save, frame.payload()))
-        }
-        Request::Open(open) => pooled(to, move |session| files::open(session, &open)),
+        Request::Save(save) => change(session, footprint, to, move || files::save(handles, save, frame.payload())),
+        Request::Open(open) => pooled(session, to, move || files::open(handles, outbox, &open)),
         Request::Opendir { path, prefetch, packed } => {
-            pooled(to, move |session| files::opendir(&session.handles, path, prefetch, packed == Some(true)))
+            pooled(session, to, move || files::opendir(handles, path, prefetch, packed == Some(true)))
         }
-        Request::ListFiles(list) => abortable(to, move |_, abort| files::list_files(&list, abort)),
+        Request::ListFiles(list) => abortable(session, to, move |abort| files::list_files(&list, abort)),
 
-        Request::Fstat { handle } => found(to, handles.reader(handle), |to, file| pooled(to, move |_| file.fstat())),
+        Request::Fstat { handle } => {
+            found(to, handles.reader(handle), |to, file| pooled(session, to, move || file.fstat()))
+        }
         Request::ScanLines(scan) => found(to, handles.reader(scan.handle), |to, file| {
-            abortable(to, move |session, abort| file.scan_lines(&session.outbox, &scan, abort));
+            abortable(session, to, move |abort| file.scan_lines(outbox, &scan, abort));
         }),
         Request::Pread { handle, length, offset } => found(to, handles.reader(handle), |to, file| {
             // Reads at the file position need their order. Large ones wait for room, on one thread for all.
             let lane = (offset.is_none() || length > SMALL_BYTES as u64).then(|| file.lane.clone());
-            let job = job(to, move |session| file.pread(&session.outbox, length, offset));
+            let job = job(to, move || file.pread(outbox, length, offset));
             match lane {
                 Some(lane) => lane.run(&session.pool, job),
                 None => _ = session.pool.run(job),
             }
         }),
         Request::Readdir { handle, max } => found(to, handles.directory(handle), |to, directory| {
-            directory.lane.clone().run(&session.pool, job(to, move |_| directory.readdir(max)));
+            directory.lane.clone().run(&session.pool, job(to, move || directory.readdir(max)));
         }),
         Request::WriteChunk { handle } => found(to, handles.writer(handle), |to, file| {
             let turn = file.next_turn();
-            continue_writing(file, to, move |file| file.write_chunk(turn, frame.payload()));
+            continue_writing(session, file, to, move |file| file.write_chunk(turn, frame.payload()));
         }),
         Request::SaveCommit { handle } => found(to, handles.take_writer(handle), |to, file| {
             let turn = file.next_turn();
-            continue_writing(file, to, move |file| file.commit(turn));
+            continue_writing(session, file, to, move |file| file.commit(turn));
         }),
         Request::Close { handle } => close(session, handle, to),
 
@@ -142,20 +153,20 @@ fn handle_request(session: &DaemonSession, request: Request, frame: Frame, to: R
         Request::Pty(pty) => programs::start_pty(pty, to),
         Request::Process(process) => programs::start_process(process, to),
         Request::PtyWrite { target } => {
-            found(to, programs::find(session, target, Kind::Terminal), |to, control| control.write(frame, to));
+            found(to, programs::find(running, target, Kind::Terminal), |to, control| control.write(frame, to));
         }
         Request::ProcessWrite { target } => {
-            found(to, programs::find(session, target, Kind::Process), |to, control| control.write(frame, to));
+            found(to, programs::find(running, target, Kind::Process), |to, control| control.write(frame, to));
         }
         Request::ProcessCloseStdin { target } => {
-            to.finish(programs::find(session, target, Kind::Process).map(|control| control.close_input()));
+            to.finish(programs::find(running, target, Kind::Process).map(|control| control.close_input()));
         }
-        Request::PtyResize { target, cols, rows } => to.finish(programs::resize(session, target, cols, rows)),
+        Request::PtyResize { target, cols, rows } => to.finish(programs::resize(running, target, cols, rows)),
         Request::PtyForeground { target } => {
-            to.finish(programs::find(session, target, Kind::Terminal).and_then(|control| control.foreground()));
+            to.finish(programs::find(running, target, Kind::Terminal).and_then(|control| control.foreground()));
         }
         Request::Credit { target, offset } => {
-            if let Some(Live::Program(control)) = session.live(target) {
+            if let Some(control) = running.get_as::<Control>(target) {
                 control.grant(offset);
             }
             to.finish(Ok(Done {}));
@@ -171,11 +182,12 @@ fn handle_request(session: &DaemonSession, request: Request, frame: Frame, to: R
 /// full.
 fn close(session: &DaemonSession, handle: Handle, to: Responder) {
     match session.handles.take(handle) {
-        Some(resource) => pooled(to, move |_| Resource::close(resource)),
+        Some(resource) => pooled(session, to, move || Resource::close(resource)),
         None => to.finish(Ok(Done {})),
     }
 }
 
+/// Serves the request if what it names was found, and otherwise answers it with the error.
 fn found<T>(to: Responder, lookup: Outcome<T>, serve: impl FnOnce(Responder, T)) {
     match lookup {
         Ok(subject) => serve(to, subject),
@@ -183,49 +195,50 @@ fn found<T>(to: Responder, lookup: Outcome<T>, serve: impl FnOnce(Responder, T))
     }
 }
 
-fn job<R: Into<Reply>>(to: Responder, work: impl FnOnce(&DaemonSession) -> Outcome<R> + Send + 'static) -> Job {
-    Box::new(move || {
-        let outcome = work(to.session()).map(Into::<Reply>::into);
-        to.finish(outcome);
-    })
+/// A job for the pool that does the work and answers the request.
+fn job<R: Into<Reply>>(to: Responder, work: impl FnOnce() -> Outcome<R> + Send + 'static) -> Job {
+    Box::new(move || to.finish(work().map(Into::<Reply>::into)))
 }
 
-fn pooled<R: Into<Reply>>(to: Responder, work: impl FnOnce(&DaemonSession) -> Outcome<R> + Send + 'static) {
-    to.session().pool.clone().run(job(to, work));
+/// Runs the work on the pool, in no particular order.
+fn pooled<R: Into<Reply>>(session: &DaemonSession, to: Responder, work: impl FnOnce() -> Outcome<R> + Send + 'static) {
+    session.pool.run(job(to, work));
 }
 
-fn boxed<R: Into<Reply>>(work: impl FnOnce(&DaemonSession) -> Outcome<R> + Send + 'static) -> Work {
-    Box::new(move |session| work(session).map(Into::into))
+fn boxed<R: Into<Reply>>(work: impl FnOnce() -> Outcome<R> + Send + 'static) -> Work {
+    Box::new(move || work().map(Into::into))
 }
 
 /// Runs a change in its turn. Without a footprint it has none to wait for.
 fn change<R: Into<Reply>>(
+    session: &'static DaemonSession,
     footprint: Option<Footprint>,
     to: Responder,
-    work: impl FnOnce(&DaemonSession) -> Outcome<R> + Send + 'static,
+    work: impl FnOnce() -> Outcome<R> + Send + 'static,
 ) {
     match footprint {
-        Some(footprint) => to.session().clone().order.submit(footprint, false, to, boxed(work)),
-        None => pooled(to, work),
+        Some(footprint) => session.order.submit(footprint, false, to, boxed(work)),
+        None => pooled(session, to, work),
     }
 }
 
 /// Runs a chunk or a commit behind the earlier ones of its file.
 fn continue_writing<R: Into<Reply>>(
+    session: &'static DaemonSession,
     file: Arc<Writer>,
     to: Responder,
     work: impl FnOnce(Arc<Writer>) -> Outcome<R> + Send + 'static,
 ) {
-    let session = to.session().clone();
     match file.footprint.clone().filter(|_| session.features.order) {
-        None => file.lane.clone().run(&session.pool, job(to, move |_| work(file))),
-        footprint => change(footprint, to, move |_| work(file)),
+        None => file.lane.clone().run(&session.pool, job(to, move || work(file))),
+        footprint => change(session, footprint, to, move || work(file)),
     }
 }
 
-fn abortable(to: Responder, work: impl FnOnce(&DaemonSession, &Abort) -> Outcome<Reply> + Send + 'static) {
+/// Runs a long read on the pool, where a cancel can reach it.
+fn abortable(session: &DaemonSession, to: Responder, work: impl FnOnce(&Abort) -> Outcome<Reply> + Send + 'static) {
     let abort = Arc::new(Abort::default());
-    if let Some(to) = to.go_live(Live::Scan(abort.clone())) {
-        pooled(to, move |session| work(session, &abort));
+    if let Some(to) = to.list_as_running(abort.clone(), Queue::Control) {
+        pooled(session, to, move || work(&abort));
     }
 }

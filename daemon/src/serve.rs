@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, Once};
+use std::sync::{LazyLock, Mutex, Once};
 use std::time::Duration;
 
 use pi_env_protocol::{FrameDecoder, PING_INTERVAL_MS, SILENCE_LIMIT_MS, sync_line};
@@ -14,8 +14,7 @@ use crate::{dispatch, files, sys, temporary, threads};
 
 const READ_BYTES: usize = 256 * 1024;
 
-static SESSION: LazyLock<Arc<DaemonSession>> =
-    LazyLock::new(|| Arc::new(DaemonSession::new(Features::from_environment())));
+static SESSION: LazyLock<DaemonSession> = LazyLock::new(|| DaemonSession::new(Features::from_environment()));
 /// A byte has arrived since the last tick.
 static HEARD: AtomicBool = AtomicBool::new(false);
 

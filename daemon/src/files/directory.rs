@@ -11,7 +11,7 @@ use pi_env_protocol::reply::{Entry, OpenedDir, Page};
 use super::{Handles, Resource, named_info};
 use crate::failure::{During, Outcome};
 use crate::pool::Lane;
-use crate::session::Reply;
+use crate::reply::Reply;
 use crate::sys;
 use crate::threads::lock;
 

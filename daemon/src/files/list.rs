@@ -11,7 +11,8 @@ use pi_env_protocol::request::ListFiles;
 use pi_env_protocol::{MAX_PAYLOAD_BYTES, code};
 
 use crate::failure::{During, Outcome, refusal};
-use crate::session::{Abort, Reply};
+use crate::reply::Reply;
+use crate::running::Abort;
 use crate::sys;
 
 const DEFAULT_ENTRIES: u64 = 50_000;

@@ -14,16 +14,18 @@ use pi_env_protocol::{Footprint, RequestId};
 
 use super::save::behind_links;
 use crate::failure::{Outcome, aborted};
-use crate::session::{DaemonSession, Reply, Responder};
+use crate::pool::Pool;
+use crate::reply::Reply;
+use crate::responder::Responder;
 use crate::sys;
 use crate::threads::{lock, wait_until};
 
 /// What a change does once it may run.
-pub type Work = Box<dyn FnOnce(&DaemonSession) -> Outcome<Reply> + Send>;
+pub type Work = Box<dyn FnOnce() -> Outcome<Reply> + Send>;
 
 /// The changes of a session that are not over yet. Each one that is submitted gets exactly one reply.
-#[derive(Default)]
 pub struct Order {
+    pool: Arc<Pool>,
     state: Mutex<State>,
     /// Signalled when a change is over or withdrawn.
     progress: Condvar,
@@ -90,9 +92,12 @@ fn without_linked_folders(path: &Path) -> PathBuf {
 }
 
 impl Order {
+    pub fn new(pool: Arc<Pool>) -> Self {
+        Self { pool, state: Mutex::default(), progress: Condvar::new() }
+    }
+
     /// Runs `work` on the pool, behind the earlier changes to the same paths. Never blocks.
-    pub fn submit(&self, footprint: Footprint, may_write_to_stream: bool, to: Responder, work: Work) {
-        let session = to.session().clone();
+    pub fn submit(&'static self, footprint: Footprint, may_write_to_stream: bool, to: Responder, work: Work) {
         let change = Change {
             id: to.id(),
             footprint,
@@ -107,50 +112,44 @@ impl Order {
         state.arrivals += 1;
         let number = state.arrivals;
         state.changes.insert(number, change);
-        self.start_ready(&session, state, vec![number]);
+        self.start_ready(state, vec![number]);
     }
 
     /// Answers the change `id` with `aborted` unless it runs already. Never blocks.
-    pub fn withdraw(&self, session: &Arc<DaemonSession>, id: RequestId) {
+    pub fn withdraw(&'static self, id: RequestId) {
         let mut state = lock(&self.state);
         let Some((&number, change)) = state.changes.iter_mut().find(|(_, change)| change.id == id) else { return };
         change.is_withdrawn = true;
         let Some(responder) = change.responder.take() else { return };
         let work = change.work.take();
-        self.remove(session, state, number);
+        self.remove(state, number);
         responder.fail(aborted());
         // The work can hold the last reference to an open file, and closing that can block.
         if let Some(work) = work {
-            session.pool.run(Box::new(move || drop(work)));
+            self.pool.run(Box::new(move || drop(work)));
         }
     }
 
     /// Gives each of these queued changes to a worker, or makes it wait for the last earlier change to its paths.
-    fn start_ready<'a>(
-        &'a self,
-        session: &Arc<DaemonSession>,
-        mut state: MutexGuard<'a, State>,
-        mut numbers: Vec<u64>,
-    ) {
+    fn start_ready(&'static self, mut state: MutexGuard<State>, mut numbers: Vec<u64>) {
         while let Some(number) = numbers.pop() {
             let Some(work) = state.take_work_if_ready(number) else { continue };
-            let worker_session = session.clone();
-            if !session.pool.run(Box::new(move || worker_session.order.serve(&worker_session, number, work))) {
+            if !self.pool.run(Box::new(move || self.serve(number, work))) {
                 // The pool has no worker. Dropping the change drops its responder, which sends the error.
                 numbers.extend(state.changes.remove(&number).into_iter().flat_map(|change| change.waiters));
             }
         }
     }
 
-    fn remove<'a>(&'a self, session: &Arc<DaemonSession>, mut state: MutexGuard<'a, State>, number: u64) {
+    fn remove(&'static self, mut state: MutexGuard<State>, number: u64) {
         if let Some(change) = state.changes.remove(&number) {
             self.progress.notify_all();
-            self.start_ready(session, state, change.waiters);
+            self.start_ready(state, change.waiters);
         }
     }
 
-    fn serve(&self, session: &Arc<DaemonSession>, number: u64, work: Work) {
-        let guard = OrderGuard { session, number };
+    fn serve(&'static self, number: u64, work: Work) {
+        let guard = OrderGuard { order: self, number };
         let Some(footprint) = lock(&self.state).changes.get(&number).map(|change| change.footprint.clone()) else {
             return;
         };
@@ -168,7 +167,7 @@ impl Order {
         }
         // A write to a FIFO or a device drops its guard here, so that it holds up no later change.
         let guard = (!leaves_order).then_some(guard);
-        let outcome = work(session);
+        let outcome = work();
         drop(guard);
         responder.finish(outcome);
     }
@@ -195,14 +194,13 @@ impl State {
 }
 
 /// Takes a change out of the order when it is dropped, also by a panic, which lets the next ones start.
-struct OrderGuard<'a> {
-    session: &'a Arc<DaemonSession>,
+struct OrderGuard {
+    order: &'static Order,
     number: u64,
 }
 
-impl Drop for OrderGuard<'_> {
+impl Drop for OrderGuard {
     fn drop(&mut self) {
-        let order = &self.session.order;
-        order.remove(self.session, lock(&order.state), self.number);
+        self.order.remove(lock(&self.order.state), self.number);
     }
 }

@@ -9,11 +9,12 @@ use pi_env_protocol::reply::{Done, FileKind, Info, Opened, Prefetched, Range, Wi
 use pi_env_protocol::request::{Open, OpenMode, PREFETCH_HEAD_BYTES, ScanLines};
 use pi_env_protocol::{LineScanner, MAX_PAYLOAD_BYTES, code};
 
-use super::{Resource, info};
+use super::{Handles, Resource, info};
 use crate::failure::{During, Outcome, invalid, refusal};
 use crate::outbox::Outbox;
 use crate::pool::Lane;
-use crate::session::{Abort, DaemonSession, Reply};
+use crate::reply::Reply;
+use crate::running::Abort;
 use crate::sys::{self, OpenAs, Stat};
 
 const SCAN_BYTES: usize = 64 * 1024;
@@ -27,9 +28,9 @@ pub struct Reader {
     pub lane: Arc<Lane>,
 }
 
-pub fn open(session: &DaemonSession, request: &Open) -> Outcome<Reply> {
+pub fn open(handles: &Handles, outbox: &Outbox, request: &Open) -> Outcome<Reply> {
     let Open { path, no_follow, mode, prefetch } = request;
-    let reservation = session.handles.reserve(path)?;
+    let reservation = handles.reserve(path)?;
     let opens_anything = *mode == Some(OpenMode::Read);
     let how = if opens_anything { OpenAs::Read } else { OpenAs::ReadWithoutWaiting { no_follow: *no_follow } };
     let file = sys::open(Path::new(path), how).during("open", path).map_err(|error| match error.code.as_str() {
@@ -53,7 +54,7 @@ pub fn open(session: &DaemonSession, request: &Open) -> Outcome<Reply> {
         let wanted =
             if opens_anything || stat.size <= max_bytes { max_bytes } else { max_bytes.min(PREFETCH_HEAD_BYTES) };
         let ranges = vec![Range { offset: 0, length: wanted.min(stat.size) }];
-        opened.prefetched = reader.snapshot(&session.outbox, &stat, ranges, &mut payload);
+        opened.prefetched = reader.snapshot(outbox, &stat, ranges, &mut payload);
     }
     opened.handle = reservation.fill(Resource::Reader(Arc::new(reader)));
     Ok(Reply::with_payload(&opened, payload))

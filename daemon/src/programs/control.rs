@@ -8,7 +8,8 @@ use pi_env_protocol::reply::{Done, InFront};
 use pi_env_protocol::{Frame, WireError, code};
 
 use crate::failure::Outcome;
-use crate::session::Responder;
+use crate::responder::Responder;
+use crate::running::Cancellable;
 use crate::sys::{self, Child, Ending, Pipes, TerminalSize};
 use crate::threads::lock;
 
@@ -75,13 +76,23 @@ pub fn not_running() -> WireError {
     WireError::new(code::EBADF, "EBADF: no such program is running")
 }
 
+impl Cancellable for Control {
+    fn cancel(&self, is_kill: bool) {
+        self.stop(if is_kill { Stop::Kill } else { Stop::Abort });
+    }
+
+    fn has_own_thread(&self) -> bool {
+        true
+    }
+}
+
 impl Control {
     pub(super) fn new(kind: Kind, credit: Option<u64>) -> Self {
         Self { kind, state: Mutex::new(State { credit, ..State::default() }) }
     }
 
     /// Kills the program, or for an abort of a terminal that gets a hang-up, has its thread hang it up.
-    pub fn stop(&self, why: Stop) {
+    pub(super) fn stop(&self, why: Stop) {
         self.change(|state| state.stop = state.stop.max(Some(why)));
         // The program's thread follows up with the whole session, but it may be stuck in a write to the spill file.
         if let Ok(child) = self.child()

@@ -9,7 +9,7 @@ use pi_env_protocol::event::OutputStream;
 
 use super::control::{Control, Kind, Stop};
 use crate::outbox::Callback;
-use crate::session::Responder;
+use crate::responder::Responder;
 use crate::sys::{Child, Ending, Interest, Pipes};
 use crate::threads;
 
@@ -201,7 +201,7 @@ impl Driver<'_> {
         if let Some((_, offset)) = self.killed {
             return Some((offset + KILLED_BYTES).saturating_sub(self.offset)).filter(|left| *left > 0);
         }
-        let has_room = !sink.needs_room() || self.to.session().outbox.has_room(self.to.id(), || self.wake_on_room());
+        let has_room = !sink.needs_room() || self.to.outbox().has_room(self.to.id(), || self.wake_on_room());
         has_room.then(|| self.control.credit().saturating_sub(self.spent_credit))
     }
 

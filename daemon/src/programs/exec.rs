@@ -13,9 +13,10 @@ use pi_env_protocol::{WireError, code};
 
 use super::control::{Control, Stop};
 use super::drive::{Sink, drive};
+use super::spawn::spawn;
 use crate::failure::{Outcome, aborted, invalid};
 use crate::outbox::{Callback, Queue};
-use crate::session::Responder;
+use crate::responder::Responder;
 use crate::sys::{Child, Launch, Wiring};
 
 pub fn run(request: Exec, control: &Control, to: &Responder) -> Outcome<Exited> {
@@ -27,8 +28,7 @@ pub fn run(request: Exec, control: &Control, to: &Responder) -> Outcome<Exited> 
     };
     let program =
         argv.first().cloned().ok_or_else(|| WireError::new(code::SPAWN_ERROR, "Empty argv: no program to run"))?;
-    let pipes =
-        super::spawn(&Launch { program, argv, cwd, env, inherit_env, wiring: Wiring::Command { input } }, control)?;
+    let pipes = spawn(&Launch { program, argv, cwd, env, inherit_env, wiring: Wiring::Command { input } }, control)?;
 
     let mut sink = Text {
         to,

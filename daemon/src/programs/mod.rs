@@ -7,22 +7,22 @@ mod control;
 mod drive;
 mod exec;
 mod raw;
+mod spawn;
 mod starts;
 mod tool;
 
 use std::sync::Arc;
 
-use pi_env_common::launch;
 use pi_env_protocol::RequestId;
 use pi_env_protocol::reply::{Done, Exited};
 use pi_env_protocol::request::{Exec, Process, Pty};
 
-pub use self::control::{Control, Kind, Stop};
-use crate::failure::{self, Outcome, invalid};
-use crate::session::{DaemonSession, Live, Responder};
-use crate::sys::{Launch, Pipes, TerminalSize};
-
-const MAX_TERMINAL_SIDE: u64 = 4096;
+pub use self::control::{Control, Kind};
+use self::spawn::terminal_size;
+use crate::failure::Outcome;
+use crate::outbox::Queue;
+use crate::responder::Responder;
+use crate::running::Running;
 
 pub fn start_exec(request: Exec, to: Responder) {
     let credit = request.credit.filter(|_| request.window.is_none());
@@ -45,7 +45,7 @@ pub fn start_process(mut request: Process, to: Responder) {
 
 fn start(control: Control, to: Responder, run: impl FnOnce(&Control, &Responder) -> Outcome<Exited> + Send + 'static) {
     let control = Arc::new(control);
-    let Some(to) = to.go_live(Live::Program(control.clone())) else { return };
+    let Some(to) = to.list_as_running(control.clone(), Queue::Bulk) else { return };
     // If no thread can be started, the responder is dropped, which sends the error.
     starts::in_turn(move || {
         let outcome = run(&control, &to);
@@ -55,32 +55,11 @@ fn start(control: Control, to: Responder, run: impl FnOnce(&Control, &Responder)
 }
 
 /// The running program of the request `target`.
-pub fn find(session: &DaemonSession, target: RequestId, kind: Kind) -> Outcome<Arc<Control>> {
-    match session.live(target) {
-        Some(Live::Program(control)) if control.kind == kind => Ok(control),
-        _ => Err(control::not_running()),
-    }
+pub fn find(running: &Running, target: RequestId, kind: Kind) -> Outcome<Arc<Control>> {
+    running.get_as::<Control>(target).filter(|control| control.kind == kind).ok_or_else(control::not_running)
 }
 
-pub fn resize(session: &DaemonSession, target: RequestId, cols: u64, rows: u64) -> Outcome<Done> {
+pub fn resize(running: &Running, target: RequestId, cols: u64, rows: u64) -> Outcome<Done> {
     let size = terminal_size(cols, rows)?;
-    find(session, target, Kind::Terminal)?.resize(size)
-}
-
-fn terminal_size(cols: u64, rows: u64) -> Outcome<TerminalSize> {
-    if ![cols, rows].iter().all(|side| (1..=MAX_TERMINAL_SIDE).contains(side)) {
-        return Err(invalid("cols and rows must each be from 1 to 4096"));
-    }
-    Ok(TerminalSize { cols: cols as u16, rows: rows as u16 })
-}
-
-fn spawn(launch: &Launch, control: &Control) -> Outcome<Pipes> {
-    launch::check_working_directory(&launch.cwd)?;
-    if control.stopped() == Some(Stop::Abort) {
-        return Err(failure::aborted());
-    }
-    let (child, pipes) = launch::spawn(launch)?;
-    control.attach(child);
-    starts::end_turn();
-    Ok(pipes)
+    find(running, target, Kind::Terminal)?.resize(size)
 }

@@ -7,14 +7,15 @@ use pi_env_protocol::{WireError, code};
 
 use super::control::{Control, Kind, Stop};
 use super::drive::{Sink, drive};
+use super::spawn::{spawn, terminal_size};
 use crate::failure::{Outcome, aborted, invalid};
 use crate::outbox::Queue;
-use crate::session::Responder;
+use crate::responder::Responder;
 use crate::sys::{self, Ending, Launch, Pipes, Wiring};
 
 pub fn run_pty(request: Pty, control: &Control, to: &Responder) -> Outcome<Exited> {
     let Pty { cwd, cols, rows, argv, env, inherit_env, hang_up, leave_background, .. } = request;
-    let wiring = Wiring::Terminal(super::terminal_size(cols, rows)?);
+    let wiring = Wiring::Terminal(terminal_size(cols, rows)?);
     if !sys::HAS_TERMINALS {
         return Err(WireError::new(code::ENOTSUP, "ENOTSUP: this system has no terminals"));
     }
@@ -22,8 +23,8 @@ pub fn run_pty(request: Pty, control: &Control, to: &Responder) -> Outcome<Exite
         Some(argv) => (program_of(&argv)?, argv),
         None => sys::login_shell(&env),
     };
-    let pipes = super::spawn(&Launch { program, argv, cwd, env, inherit_env, wiring }, control)?;
-    if to.session().features.hang_up && (hang_up || leave_background) {
+    let pipes = spawn(&Launch { program, argv, cwd, env, inherit_env, wiring }, control)?;
+    if hang_up || leave_background {
         control.child()?.set_ending(if leave_background { Ending::LeaveBackground } else { Ending::HangUp });
     }
     serve(pipes, control, to)
@@ -40,7 +41,7 @@ fn program_of(argv: &[String]) -> Outcome<String> {
 }
 
 fn run(launch: &Launch, control: &Control, to: &Responder) -> Outcome<Exited> {
-    serve(super::spawn(launch, control)?, control, to)
+    serve(spawn(launch, control)?, control, to)
 }
 
 fn serve(pipes: Pipes, control: &Control, to: &Responder) -> Outcome<Exited> {

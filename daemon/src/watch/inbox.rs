@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::failure::{Outcome, aborted};
 use crate::outbox::Callback;
+use crate::running::Cancellable;
 use crate::threads::{lock, wait_until};
 
 /// The time from the first notice to the scan. Later notices do not postpone it.
@@ -47,12 +48,20 @@ struct State {
     cancelled: bool,
 }
 
-impl Inbox {
-    pub fn cancel(&self) {
-        lock(&self.state).cancelled = true;
-        self.changed.notify_one();
+impl Cancellable for Inbox {
+    fn cancel(&self, is_kill: bool) {
+        if !is_kill {
+            lock(&self.state).cancelled = true;
+            self.changed.notify_one();
+        }
     }
 
+    fn has_own_thread(&self) -> bool {
+        true
+    }
+}
+
+impl Inbox {
     pub(super) fn is_cancelled(&self) -> bool {
         lock(&self.state).cancelled
     }

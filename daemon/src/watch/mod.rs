@@ -6,9 +6,10 @@
 mod entry;
 mod inbox;
 mod links;
+mod scan;
 mod tree;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,15 +17,16 @@ use std::time::Duration;
 use pi_env_protocol::event::{Event, EventKind};
 use pi_env_protocol::reply::Done;
 use pi_env_protocol::request::{Watch, WatchMode};
-use pi_env_protocol::{MAX_PAYLOAD_BYTES, WireError, code};
+use pi_env_protocol::{MAX_PAYLOAD_BYTES, code};
 
-pub use self::inbox::Inbox;
-use self::inbox::Work;
+use self::inbox::{Inbox, Work};
+use self::scan::{Scan, is_denied, way_to};
 use self::tree::Tree;
-use crate::failure::{Outcome, aborted, invalid};
+use crate::failure::Outcome;
 use crate::outbox::Queue;
-use crate::session::{Live, Responder, to_json};
-use crate::sys::{self, Notice, Notifier, Subscription};
+use crate::reply::to_json;
+use crate::responder::Responder;
+use crate::sys::{self, Notifier};
 use crate::threads;
 
 const DEFAULT_POLL_MS: u64 = 2000;
@@ -32,7 +34,7 @@ const DEFAULT_MAX_DIRECTORIES: u64 = 10_000;
 
 pub fn start(request: Watch, to: Responder) {
     let inbox = Arc::new(Inbox::default());
-    let Some(to) = to.go_live(Live::Watch(inbox.clone())) else { return };
+    let Some(to) = to.list_as_running(inbox.clone(), Queue::Control) else { return };
     // If there is no thread, the dropped responder says so.
     let _ = threads::spawn("watch", move || {
         let outcome = run(&request, inbox, &to);
@@ -44,15 +46,8 @@ fn run(request: &Watch, inbox: Arc<Inbox>, to: &Responder) -> Outcome<Done> {
     let unreliable =
         || request.targets.iter().any(|target| way_to(Path::new(&target.path)).next().is_some_and(sys::needs_polling));
     let native = request.mode.map_or_else(|| !unreliable(), |mode| mode == WatchMode::Native);
-    let scan = Scan {
-        notifier: native.then(|| Notifier::new().ok()).flatten(),
-        inbox: inbox.clone(),
-        round: 0,
-        changed: HashSet::new(),
-        directories: HashMap::new(),
-        most_directories: request.max_directories.unwrap_or(DEFAULT_MAX_DIRECTORIES),
-        directories_before: 0,
-    };
+    let notifier = if native { Notifier::new().ok() } else { None };
+    let scan = Scan::new(notifier, inbox.clone(), request.max_directories.unwrap_or(DEFAULT_MAX_DIRECTORIES));
     let trees = request.targets.iter().enumerate().map(|(index, target)| Tree::new(index, target)).collect();
     let mut watcher = Watcher { to, trees, scan, mode: if native { WatchMode::Native } else { WatchMode::Polling } };
     watcher.update(Work::everything())?;
@@ -77,15 +72,6 @@ fn run(request: &Watch, inbox: Arc<Inbox>, to: &Responder) -> Outcome<Done> {
     }
 }
 
-/// `path` and its ancestors, nearest first, without those too long to exist: trying each would be quadratic.
-fn way_to(path: &Path) -> impl Iterator<Item = &Path> {
-    path.ancestors().skip_while(|path| path.as_os_str().len() >= sys::MAX_PATH_BYTES)
-}
-
-fn is_denied(error: &WireError) -> bool {
-    [code::EACCES, code::EPERM].contains(&error.code.as_str())
-}
-
 struct Watcher<'a> {
     to: &'a Responder,
     trees: Vec<Tree>,
@@ -97,8 +83,7 @@ impl Watcher<'_> {
     /// Brings the snapshots up to date, and gives the paths that changed.
     fn update(&mut self, work: Work) -> Outcome<HashSet<PathBuf>> {
         let scan = &mut self.scan;
-        scan.round += 1;
-        scan.directories_before = scan.directories.len() as u64;
+        scan.begin_round();
         for (index, tree) in self.trees.iter_mut().enumerate() {
             if work.everything || work.targets.contains(&index) {
                 tree.update_all(scan)?;
@@ -137,70 +122,5 @@ impl Watcher<'_> {
 
     fn send(&self, event: &Event) {
         self.to.event(Queue::Control, event, Vec::new(), Some(self.scan.inbox.hold_until_written()));
-    }
-}
-
-/// What the trees of one watcher share while they update.
-struct Scan {
-    /// `None` when polling.
-    notifier: Option<Notifier>,
-    inbox: Arc<Inbox>,
-    /// Counts the updates, from 1.
-    round: u64,
-    changed: HashSet<PathBuf>,
-    /// How many trees hold each directory.
-    directories: HashMap<Arc<Path>, usize>,
-    most_directories: u64,
-    directories_before: u64,
-}
-
-impl Scan {
-    fn note_change(&mut self, path: impl FnOnce() -> PathBuf) {
-        // The first round only takes the snapshot.
-        if self.round > 1 {
-            self.changed.insert(path());
-        }
-    }
-
-    /// Goes over to polling if the system has no watches left.
-    fn subscribe(
-        &mut self,
-        path: &Path,
-        listener: impl Fn(&Inbox, Notice<'_>) + Send + 'static,
-    ) -> Option<Subscription> {
-        let inbox = self.inbox.clone();
-        let subscribed = self.notifier.as_ref()?.subscribe(path, Box::new(move |notice| listener(&inbox, notice)));
-        let about_the_path = [code::ENOENT, code::ENOTDIR, code::EACCES, code::EPERM, code::ELOOP, code::ENAMETOOLONG];
-        if subscribed
-            .as_ref()
-            .is_err_and(|error| error.raw_os_error().is_some() && !about_the_path.contains(&sys::error_code(error)))
-        {
-            self.notifier = None;
-        }
-        subscribed.ok()
-    }
-
-    fn enter_directory(&mut self, path: &Arc<Path>) -> Outcome<()> {
-        *self.directories.entry(path.clone()).or_default() += 1;
-        // A directory that moved is held under both names until the round ends.
-        self.check_directories(self.directories_before)
-    }
-
-    fn leave_directory(&mut self, path: &Path) {
-        match self.directories.get_mut(path) {
-            Some(holders @ 2..) => *holders -= 1,
-            _ => _ = self.directories.remove(path),
-        }
-    }
-
-    fn check_directories(&self, slack: u64) -> Outcome<()> {
-        if self.directories.len() as u64 > self.most_directories.saturating_add(slack) {
-            return Err(invalid(&format!("Watched paths exceed {} directories", self.most_directories)));
-        }
-        Ok(())
-    }
-
-    fn check_cancel(&self) -> Outcome<()> {
-        if self.inbox.is_cancelled() { Err(aborted()) } else { Ok(()) }
     }
 }

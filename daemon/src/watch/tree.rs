@@ -14,7 +14,7 @@ use pi_env_protocol::request::WatchTarget;
 
 use super::entry::{Entry, Identity};
 use super::links::Links;
-use super::{Scan, is_denied, way_to};
+use super::scan::{Scan, is_denied, way_to};
 use crate::failure::{During, Outcome};
 use crate::sys::{self, Notice, Stat, Subscription};
 
