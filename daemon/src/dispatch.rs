@@ -11,7 +11,7 @@ use pi_env_protocol::{Footprint, Frame, FrameType};
 use crate::failure::{Outcome, invalid};
 use crate::files::{self, Resource, Work, Writer};
 use crate::hello::{Features, hello};
-use crate::outbox::{Queue, SMALL_BYTES};
+use crate::outbox::{MAX_CONTROL_BYTES, Queue};
 use crate::pool::{Job, survive};
 use crate::programs::{self, Control, Kind};
 use crate::reply::Reply;
@@ -128,7 +128,7 @@ fn handle_request(session: &'static DaemonSession, request: Request, frame: Fram
         }),
         Request::Pread { handle, length, offset } => found(to, handles.reader(handle), |to, file| {
             // Reads at the file position need their order. Large ones wait for room, on one thread for all.
-            let lane = (offset.is_none() || length > SMALL_BYTES as u64).then(|| file.lane.clone());
+            let lane = (offset.is_none() || length > MAX_CONTROL_BYTES as u64).then(|| file.lane.clone());
             let job = job(to, move || file.pread(outbox, length, offset));
             match lane {
                 Some(lane) => lane.run(&session.pool, job),

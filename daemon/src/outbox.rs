@@ -1,6 +1,7 @@
 //! What waits to be sent, the loop that writes it, and the back-pressure on those who add to it.
 //!
-//! Frames wait in two queues, replies ahead of bulk. Once the client asks for pacing, they wait in a [`Sender`] instead.
+//! Frames wait in two queues. The control queue, with small replies, goes ahead of the bulk queue, with output and large
+//! replies. Once the client asks for pacing, all wait in a [`Sender`] instead.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Write};
@@ -14,7 +15,7 @@ use pi_env_protocol::{Frame, RequestId};
 use crate::threads::{lock, wait_until};
 
 /// A reply above this size is bulk, and one write takes about this much bulk before control gets its next turn.
-pub const SMALL_BYTES: usize = 64 * 1024;
+pub const MAX_CONTROL_BYTES: usize = 64 * 1024;
 /// Above this much queued bulk, its sources wait.
 const BULK_BYTES: usize = 4 * 1024 * 1024;
 /// The most frames in one write.
@@ -158,7 +159,7 @@ impl Outbox {
 
     /// Waits for room for a reply of up to `bytes`, and holds it until the reservation is dropped.
     pub fn reserve(&self, bytes: usize) -> Reservation<'_> {
-        if bytes <= SMALL_BYTES {
+        if bytes <= MAX_CONTROL_BYTES {
             return Reservation { outbox: self, bytes: 0 };
         }
         let fits = |state: &State| state.reply_bytes() + state.reserved_bytes <= BULK_BYTES;
@@ -166,7 +167,9 @@ impl Outbox {
         loop {
             let made_before = state.reservations_made;
             state = wait_until(&self.drained, state, Some(RESERVATION_PATIENCE), fits);
-            if fits(&state) || (state.reply_bytes() == 0 && state.reservations_made == made_before) {
+            // If only reservations are in the way, and none was made during the wait, their reads may be stuck.
+            let others_are_stuck = state.reply_bytes() == 0 && state.reservations_made == made_before;
+            if fits(&state) || others_are_stuck {
                 break;
             }
         }
@@ -195,7 +198,7 @@ impl Outbox {
                 woken.append(&mut state.on_room);
             }
             drop(state);
-            if batch.iter().any(|frame| frame.cost() > SMALL_BYTES) || bulk_bytes > 0 {
+            if batch.iter().any(|frame| frame.cost() > MAX_CONTROL_BYTES) || bulk_bytes > 0 {
                 self.drained.notify_all();
             }
             batch.into_iter().filter_map(|frame| frame.on_written).chain(woken).for_each(|callback| callback());
@@ -210,14 +213,14 @@ impl Outbox {
                 || state.paced.as_ref().is_some_and(|sender| sender.has_work(now()))
         };
         let mut state = wait_until(&self.filled, lock(&self.state), None, |state| state.closed || has_frames(state));
-        if !has_frames(&state) {
+        if state.closed && !has_frames(&state) {
             return None;
         }
         let count = state.control.len().min(BATCH_FRAMES);
         let mut batch: Vec<_> = state.control.drain(..count).collect();
         let mut bulk_bytes = 0;
         while batch.len() < BATCH_FRAMES
-            && bulk_bytes < SMALL_BYTES
+            && bulk_bytes < MAX_CONTROL_BYTES
             && let Some(frame) = state.bulk.pop_front()
         {
             bulk_bytes += frame.cost();
@@ -225,7 +228,7 @@ impl Outbox {
         }
         let mut paced_bytes = 0;
         while batch.len() < BATCH_FRAMES
-            && paced_bytes < SMALL_BYTES
+            && paced_bytes < MAX_CONTROL_BYTES
             && let Some(frame) = state.paced.as_mut().and_then(|sender| sender.poll_frame(now()))
         {
             paced_bytes += frame.cost();

@@ -6,7 +6,7 @@ use pi_env_protocol::event::Event;
 use pi_env_protocol::{FrameType, RequestId, WireError, code};
 
 use crate::failure::{self, Outcome};
-use crate::outbox::{Callback, Outbox, Outgoing, Queue, SMALL_BYTES};
+use crate::outbox::{Callback, MAX_CONTROL_BYTES, Outbox, Outgoing, Queue};
 use crate::pool::MAX_WORKERS;
 use crate::reply::{Reply, to_json};
 use crate::running::{Cancellable, Running};
@@ -70,7 +70,7 @@ impl Responder {
     }
 
     fn send_result(&mut self, Reply { json, payload }: Reply) {
-        let queue = if json.len() + payload.len() > SMALL_BYTES { Queue::Bulk } else { self.queue };
+        let queue = if json.len() + payload.len() > MAX_CONTROL_BYTES { Queue::Bulk } else { self.queue };
         match Outgoing::new(FrameType::Result, self.id, json, payload) {
             Ok(mut frame) => {
                 frame.keeps_json_whole = self.gives_handle;

@@ -18,6 +18,10 @@ const PROBE_INTERVAL_MS: Millis = 1_000.0;
 /// The bounds of a piece that is asked of a daemon which paces, and so cuts it further itself.
 const MIN_ASKED_BYTES: usize = 16 * 1024;
 const MAX_ASKED_BYTES: usize = 512 * 1024;
+/// A download asks for its share in this many pieces, so that the rest is still on its way when one has arrived.
+const PIECES_AHEAD: usize = 4;
+/// What may be asked ahead is divided among at most this many downloads, which keeps a product within 32 bits.
+const MAX_SHARES: usize = 256;
 
 /// What the owner of a [`Pipeline`] is to do next.
 pub enum Step {
@@ -79,16 +83,16 @@ impl<'a> Pipeline<'a> {
 
     /// Waits for a reply or, if it `wants_turn`, for that.
     pub async fn step(&mut self, wants_turn: bool) -> Outcome<Step> {
+        let call = self.call;
         let wants_turn = wants_turn && self.bytes < MAX_WINDOW_BYTES;
         if !wants_turn {
-            self.leave_line();
+            self.leave_line(&mut call.state());
         }
-        let call = self.call;
         let step = call.wait(|state| self.poll(state, wants_turn)).await?;
         match step {
             Step::Turn => {
                 self.has_had_turn = true;
-                self.leave_line();
+                self.leave_line(&mut call.state());
             }
             Step::Reply(_, size) => {
                 self.bytes -= size;
@@ -109,7 +113,8 @@ impl<'a> Pipeline<'a> {
     pub fn bytes_to_ask(&self) -> usize {
         let scheduler = &mut self.call.state().session.scheduler;
         if scheduler.is_paced {
-            return (scheduler.ahead_bytes() / scheduler.downloads.max(1) / 4).clamp(MIN_ASKED_BYTES, MAX_ASKED_BYTES);
+            let share = scheduler.ahead_bytes() / scheduler.downloads.max(1);
+            return (share / PIECES_AHEAD).clamp(MIN_ASKED_BYTES, MAX_ASKED_BYTES);
         }
         let ratio = scheduler.download_ratio;
         scheduler.lane(Direction::Down).window.piece_bytes(ratio)
@@ -145,8 +150,8 @@ impl<'a> Pipeline<'a> {
             Some(Ok(_)) if !self.is_stuck(state) => {}
             Some(Err(failure)) => return Some(Err(failure)),
             _ => {
-                // Or the line would stand still behind it.
-                self.step_out(state);
+                // A transfer that cannot send leaves the line, so that those behind it get their turns.
+                self.leave_line(state);
                 return None;
             }
         }
@@ -166,7 +171,7 @@ impl<'a> Pipeline<'a> {
     fn has_turn(&mut self, state: &mut State) -> bool {
         let scheduler = &mut state.session.scheduler;
         if self.direction == Direction::Down && scheduler.is_paced {
-            return self.bytes * scheduler.downloads.min(256) < scheduler.ahead_bytes();
+            return self.bytes * scheduler.downloads.min(MAX_SHARES) < scheduler.ahead_bytes();
         }
         let lane = scheduler.lane(self.direction);
         if self.small_bytes.is_some_and(|bytes| lane.window.may_overdraw(bytes)) {
@@ -189,12 +194,7 @@ impl<'a> Pipeline<'a> {
         has_room
     }
 
-    fn leave_line(&mut self) {
-        let call = self.call;
-        self.step_out(&mut call.state());
-    }
-
-    fn step_out(&mut self, state: &mut State) {
+    fn leave_line(&mut self, state: &mut State) {
         if std::mem::take(&mut self.in_line) {
             let turns = &mut state.session.scheduler.lane(self.direction).turns;
             turns.leave(self.call.id);
@@ -205,8 +205,8 @@ impl<'a> Pipeline<'a> {
 
 impl Drop for Pipeline<'_> {
     fn drop(&mut self) {
-        self.leave_line();
         let state = &mut *self.call.state();
+        self.leave_line(state);
         if self.counted_in == Some(state.generation) {
             state.session.scheduler.downloads -= 1;
         }

@@ -163,9 +163,9 @@ impl State {
     pub fn handle_pacing_frame(&mut self, frame: &Frame) {
         let scheduler = &mut self.session.scheduler;
         if frame.kind() == Some(FrameType::Receipt) {
-            scheduler.up.window.handle_receipt(self.now, frame.id().0, frame.number(0));
+            scheduler.up.window.handle_receipt(self.now, frame.id().0, frame.arrival_time());
         } else if scheduler.is_paced {
-            scheduler.daemon_window_bytes = frame.number(0);
+            scheduler.daemon_window_bytes = frame.marked_window_bytes();
             scheduler.up.window.handle_peer_mark(self.now, frame);
             self.link.write(frame.receipt(self.now));
         }
@@ -188,7 +188,8 @@ impl State {
         }
     }
 
-    /// Frees the room that pieces hold which are stuck on the host, as on a dead mount: the reply overtakes only those.
+    /// Sends a `hello`. Its reply overtakes reads that are stuck on the host, as on a dead mount, and so frees their share
+    /// of the window.
     pub fn probe_downloads(&mut self) {
         let id = self.send_mark();
         self.session.scheduler.down.window.add_mark(self.now, id, false);

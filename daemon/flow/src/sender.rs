@@ -75,9 +75,9 @@ impl<T> Outgoing<T> {
 
     /// Cuts off a part, unless the rest of the frame is about `bytes` or cannot be divided.
     fn split_off(&mut self, bytes: usize) -> Option<Self> {
-        let whole_json_bytes = if self.keeps_json_whole { 0 } else { self.json().len() };
+        let divisible_json_bytes = if self.keeps_json_whole { 0 } else { self.json().len() };
         // A last piece of a few bytes would cost a turn and a message of its own.
-        if self.payload().len() + whole_json_bytes <= bytes + bytes / 8 {
+        if self.payload().len() + divisible_json_bytes <= bytes + bytes / 8 {
             return None;
         }
         let part = self.divisible()[..bytes.min(self.divisible().len())].to_vec();
@@ -92,9 +92,9 @@ impl<T> Outgoing<T> {
 }
 
 impl<T> From<Frame> for Outgoing<T> {
-    /// For a small frame of a known type.
+    /// For a small frame that we have made ourselves, whose type is therefore known.
     fn from(frame: Frame) -> Self {
-        let kind = frame.kind().unwrap_or(FrameType::Ping);
+        let kind = frame.kind().unwrap_or_else(|| unreachable!("our own frames have a known type"));
         Self::unchecked(kind, frame.id(), frame.raw_json().to_vec(), frame.payload().to_vec())
     }
 }
@@ -189,7 +189,7 @@ impl<T> Sender<T> {
     /// Takes a receipt frame.
     pub fn handle_receipt(&mut self, now: Millis, receipt: &Frame) {
         self.client_is_away = false;
-        self.window.handle_receipt(now, receipt.id().0, receipt.number(0));
+        self.window.handle_receipt(now, receipt.id().0, receipt.arrival_time());
     }
 
     /// Takes a mark of the client. Answering it is left to the caller.

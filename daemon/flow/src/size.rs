@@ -1,9 +1,12 @@
 //! The size of data on the two hops of the path: the WebSocket deflates it, and ssh carries it as it is.
 
-use std::ops::{Add, Mul};
+use std::ops::{Add, Mul, Sub};
 
 /// Less than this is not deflated.
 const MIN_SAMPLE_BYTES: usize = 512;
+/// Data counts as random if two of its bytes are equal less than once in this many times. For random bytes that is once
+/// in 256, and for base64 once in 64.
+const RANDOM_PAIR_ODDS: u32 = 170;
 
 /// An amount of data, in the unit of each hop. Either hop may be the slower one, so a window limits both.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -20,8 +23,17 @@ impl Size {
         Self { deflated: bytes as f64 * ratio, plain: bytes as f64 }
     }
 
-    /// Applies `combine` to the two sizes in each unit.
-    pub(crate) fn zip(self, other: Self, combine: fn(f64, f64) -> f64) -> Self {
+    /// The smaller of the two in each unit.
+    pub(crate) fn min(self, other: Self) -> Self {
+        self.in_each_unit(other, f64::min)
+    }
+
+    /// The larger of the two in each unit.
+    pub(crate) fn max(self, other: Self) -> Self {
+        self.in_each_unit(other, f64::max)
+    }
+
+    fn in_each_unit(self, other: Self, combine: fn(f64, f64) -> f64) -> Self {
         Self { deflated: combine(self.deflated, other.deflated), plain: combine(self.plain, other.plain) }
     }
 
@@ -35,7 +47,15 @@ impl Add for Size {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        self.zip(other, f64::add)
+        self.in_each_unit(other, f64::add)
+    }
+}
+
+impl Sub for Size {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.in_each_unit(other, f64::sub)
     }
 }
 
@@ -64,6 +84,6 @@ pub fn looks_random(data: &[u8]) -> bool {
         counts[usize::from(*byte)] += 1;
         samples += 1;
     }
-    // Two random bytes are equal once in 256 times, two of base64 once in 64.
-    equal_pairs * 170 < samples * samples / 2
+    let all_pairs = samples * samples / 2;
+    equal_pairs * RANDOM_PAIR_ODDS < all_pairs
 }

@@ -10,7 +10,6 @@
 //! `docs/architecture.md` has the equations, and says why they converge.
 
 use std::collections::VecDeque;
-use std::ops::Div;
 
 use pi_env_protocol::Frame;
 
@@ -30,10 +29,20 @@ const MIN_WINDOW_BYTES: f64 = 2.0 * MIN_PIECE_BYTES;
 const PIECES_PER_WINDOW: f64 = 6.0;
 /// A piece may deflate far worse than its sample. Pieces are cut as if nothing deflated below this share.
 const MIN_PIECE_RATIO: f64 = 1.0 / 16.0;
+/// Data of more than this share of a piece gets a mark. It is just under the half piece that [`Window::has_room`] asks
+/// room for, so a window without room always has a mark in flight, and the sender needs no timer.
+const MARK_AFTER_PIECES: f64 = 0.49;
+/// The share of the limit by which small data may overdraw it.
+const OVERDRAFT: f64 = 1.0 / 16.0;
+/// Text deflates to about a third, so a sample of this many deflated pieces is about one plain piece.
+const SAMPLE_PIECES: f64 = 3.0;
+const MAX_SAMPLE_BYTES: usize = 8 * 1024;
+/// The other direction counts as busy for this many target queues after each of its marks.
+const PEER_BUSY_QUEUES: f64 = 3.0;
 
 /// The queue that keeps the link full, in idle round trips.
 const TARGET_QUEUE_ROUND_TRIPS: f64 = 0.6;
-/// On a near link it is the programs on the way that need work in hand, and they need this much.
+/// At low latency, ssh and the relay need about this much queued to stay busy.
 const MIN_TARGET_QUEUE_MS: Millis = 12.0;
 /// The most that the window grows by in one round trip.
 const MAX_GROWTH: f64 = 8.0;
@@ -62,7 +71,7 @@ struct Mark {
     limit: f64,
     /// It left on an empty path, ahead of any data.
     is_leading: bool,
-    /// Its delay is the path's alone.
+    /// False if its delay includes work on the host or a reconnect, and so says nothing of the path.
     is_timed: bool,
 }
 
@@ -115,7 +124,7 @@ pub struct Window {
     arrivals: VecDeque<Arrival>,
     last_arrival: Millis,
     /// The deflated limit when the queue was last within its target.
-    calm_limit: f64,
+    last_uncongested_limit: f64,
     /// Nothing more is sent until the path is empty, so that its idle delays can be measured again.
     is_draining: bool,
     /// The idle delays seem to be those of another route, so the next measurement replaces them.
@@ -137,7 +146,7 @@ impl Default for Window {
             forecast: None,
             arrivals: VecDeque::new(),
             last_arrival: Millis::NEG_INFINITY,
-            calm_limit: 0.0,
+            last_uncongested_limit: 0.0,
             is_draining: false,
             has_new_route: false,
         }
@@ -164,7 +173,7 @@ impl Window {
 
     /// Whether `bytes` are so few that they may be sent out of turn.
     pub fn may_overdraw(&self, bytes: usize) -> bool {
-        let fits = self.in_flight().fits(self.limit * (17.0 / 16.0) + Size::new(SMALL_BYTES, 1.0));
+        let fits = self.in_flight().fits(self.limit * (1.0 + OVERDRAFT) + Size::new(SMALL_BYTES, 1.0));
         // Further marks would keep the path from running empty, and all larger pieces wait for that.
         let delays_drain = self.is_draining && self.is_worth_a_mark(self.unmarked + Size::new(bytes, 1.0));
         bytes <= SMALL_BYTES && fits && !delays_drain
@@ -172,7 +181,7 @@ impl Window {
 
     /// How much of the start of some data [`Window::ratio_of`] looks at. Small pieces deflate worse than large ones.
     pub fn sample_bytes(&self) -> usize {
-        ((3.0 * self.piece().deflated) as usize).min(8 * 1024)
+        ((SAMPLE_PIECES * self.piece().deflated) as usize).min(MAX_SAMPLE_BYTES)
     }
 
     /// Estimates the share of its size to which `data` deflates.
@@ -183,8 +192,8 @@ impl Window {
 
     /// The plain size of the next piece, for data that deflates by `ratio`.
     pub fn piece_bytes(&self, ratio: f64) -> usize {
-        let room = self.limit + self.marked * -1.0;
-        plain_bytes(self.piece().zip(room, f64::min), ratio)
+        let room = self.limit - self.marked;
+        plain_bytes(self.piece().min(room), ratio)
     }
 
     /// The plain size of a whole window of such data, for a sender that has to wait a round trip after it.
@@ -204,7 +213,7 @@ impl Window {
         self.push_mark(now, id, true, true);
         (self.is_draining, self.peer_one_way) = (false, Millis::NAN);
         if std::mem::take(&mut self.has_new_route) {
-            (self.idle, self.calm_limit) = (None, self.limit.deflated);
+            (self.idle, self.last_uncongested_limit) = (None, self.limit.deflated);
         }
     }
 
@@ -240,8 +249,8 @@ impl Window {
     /// Takes a mark of the other direction. While that is busy no round trip is idle, but the sum of the two one-way
     /// delays still is, and the offset between the clocks cancels in it.
     pub fn handle_peer_mark(&mut self, now: Millis, mark: &Frame) {
-        self.peer_one_way = mark.number(1);
-        self.peer_is_busy_until = now + self.forecast.map_or(0.0, |forecast| 3.0 * forecast.target_queue);
+        self.peer_one_way = mark.marked_idle_delay();
+        self.peer_is_busy_until = now + self.forecast.map_or(0.0, |forecast| PEER_BUSY_QUEUES * forecast.target_queue);
     }
 
     /// Whether the receipt for this mark, or for a later one, has yet to come.
@@ -261,11 +270,11 @@ impl Window {
         }
     }
 
-    /// Forgets all that was learnt, since a new socket may be on another network. What is in flight still counts,
-    /// and a window that was smaller than the first stays so.
+    /// Forgets all that was learnt, since a new socket may be on another network. The data that marks cover still counts
+    /// as in flight, and a window that was smaller than the first stays so.
     pub fn restart(&mut self) {
         self.marks.iter_mut().for_each(|mark| mark.is_timed = false);
-        let limit = self.limit.zip(FIRST_WINDOW, f64::min);
+        let limit = self.limit.min(FIRST_WINDOW);
         *self = Self {
             limit,
             is_draining: true,
@@ -282,13 +291,14 @@ impl Window {
         else {
             return false;
         };
-        let send = |free_at: Size, sent_at: Millis, size: Size| {
-            free_at.zip(Size { deflated: sent_at, plain: sent_at }, f64::max) + size.zip(rate, f64::div)
+        // When a hop will have carried all that is in flight and `more`. Each hop counts bytes in its own unit.
+        let finish_time = |bytes_of: fn(Size) -> f64| {
+            let carry = |free_at: Millis, sent_at: Millis, size| free_at.max(sent_at) + bytes_of(size) / bytes_of(rate);
+            let after_marked = self.marks.iter().fold(free_at, |time, mark| carry(time, mark.began_at, mark.size));
+            let after_unmarked = carry(after_marked, self.unmarked_since, self.unmarked);
+            carry(after_unmarked, now, more)
         };
-        let start = Size { deflated: free_at, plain: free_at };
-        let marked = self.marks.iter().fold(start, |free_at, mark| send(free_at, mark.began_at, mark.size));
-        let end = send(send(marked, self.unmarked_since, self.unmarked), now, more);
-        end.deflated.max(end.plain) > now + target_queue
+        finish_time(|size| size.deflated).max(finish_time(|size| size.plain)) > now + target_queue
     }
 
     fn piece(&self) -> Size {
@@ -296,7 +306,7 @@ impl Window {
     }
 
     fn is_worth_a_mark(&self, size: Size) -> bool {
-        !size.fits(self.piece() * 0.49)
+        !size.fits(self.piece() * MARK_AFTER_PIECES)
     }
 
     fn is_quiet(&self, now: Millis) -> bool {
@@ -311,37 +321,50 @@ impl Window {
         self.marks.push_back(Mark { id, sent_at: now, size, began_at, in_flight, limit, is_leading, is_timed });
     }
 
+    /// Updates the estimates of the path from one receipt, and then the limit.
     fn learn(&mut self, mark: &Mark, round_trip: Millis, arrived_at: Millis) {
         let one_way = arrived_at - mark.sent_at;
-        // If a piece was quicker than the idle path, that was measured wrongly, and so would the piece's duration be.
-        let shows_rate = !mark.is_leading && self.idle.is_some_and(|idle| one_way + CLOCK_STEP_MS >= idle.one_way);
+        // A delay below the idle one means that the idle one was too high, and a rate that is based on it would be wrong.
+        let is_rate_sample = !mark.is_leading && self.idle.is_some_and(|idle| one_way + CLOCK_STEP_MS >= idle.one_way);
         let idle = self.update_idle_delays(mark, round_trip, one_way);
+        let previous_arrival = self.last_arrival;
+        self.last_arrival = arrived_at;
+        if !is_rate_sample {
+            return;
+        }
+
         let target_queue = MIN_TARGET_QUEUE_MS.max(TARGET_QUEUE_ROUND_TRIPS * idle.round_trip);
         let own_queue = one_way - idle.one_way;
         // Receipts wait behind the data of the other direction, and the window has to cover that wait too.
-        let least = if mark.sent_at + round_trip < self.peer_is_busy_until { target_queue } else { 0.0 };
-        let other_queue = (round_trip - idle.round_trip - own_queue).max(least).min(2.0 * target_queue);
-        let span = idle.round_trip + other_queue + target_queue;
-        let began_to_arrive = std::mem::replace(&mut self.last_arrival, arrived_at).max(mark.began_at + idle.one_way);
-        if !shows_rate {
-            return;
-        }
-        let rate = self
-            .measure_rate(Arrival { at: arrived_at, size: mark.size, duration: arrived_at - began_to_arrive }, span);
-        let fitting = rate * span;
+        let peer_was_busy = mark.sent_at + round_trip < self.peer_is_busy_until;
+        let min_other_queue = if peer_was_busy { target_queue } else { 0.0 };
+        let other_queue = (round_trip - idle.round_trip - own_queue).max(min_other_queue).min(2.0 * target_queue);
+        let window_ms = idle.round_trip + other_queue + target_queue;
+
+        let began_to_arrive = previous_arrival.max(mark.began_at + idle.one_way);
+        let arrival = Arrival { at: arrived_at, size: mark.size, duration: arrived_at - began_to_arrive };
+        let rate = self.measure_rate(arrival, window_ms);
         self.forecast = Some(Forecast { rate, free_at: arrived_at - idle.one_way, target_queue });
+        self.adjust_limit(mark, rate * window_ms, own_queue, target_queue);
+
+        let remeasure_after = MIN_REMEASURE_MS.max(MIN_REMEASURE_ROUND_TRIPS * idle.round_trip);
+        let is_stale = mark.sent_at - idle.measured_at > remeasure_after;
+        self.is_draining |= self.has_new_route || is_stale;
+    }
+
+    /// The control rule. `ideal` is the limit at which the queue would be on its target.
+    fn adjust_limit(&mut self, mark: &Mark, ideal: Size, own_queue: Millis, target_queue: Millis) {
         let limit = if own_queue <= target_queue {
-            self.calm_limit = self.limit.deflated;
-            fitting.zip(mark.in_flight * MAX_GROWTH, f64::min).zip(self.limit, f64::max)
+            self.last_uncongested_limit = self.limit.deflated;
+            // The limit grows towards the ideal one, and never shrinks.
+            ideal.min(mark.in_flight * MAX_GROWTH).max(self.limit)
         } else {
             // A queue that outlasts a halving of the window is not ours, but a longer route or other traffic.
-            self.has_new_route |= mark.limit <= MIN_WINDOW_BYTES.max(self.calm_limit / 2.0);
-            fitting.zip(self.limit, f64::min).zip(self.limit * (target_queue / own_queue), f64::max)
+            self.has_new_route |= mark.limit <= MIN_WINDOW_BYTES.max(self.last_uncongested_limit / 2.0);
+            // The limit shrinks towards the ideal one, by no more than the queue is too long.
+            ideal.min(self.limit).max(self.limit * (target_queue / own_queue))
         };
         self.limit = clamp(limit, MIN_WINDOW_BYTES, MAX_WINDOW_BYTES as f64);
-        let is_stale =
-            mark.sent_at - idle.measured_at > MIN_REMEASURE_MS.max(MIN_REMEASURE_ROUND_TRIPS * idle.round_trip);
-        self.is_draining |= self.has_new_route || is_stale;
     }
 
     fn update_idle_delays(&mut self, mark: &Mark, round_trip: Millis, one_way: Millis) -> IdleDelays {

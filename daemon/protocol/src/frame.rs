@@ -141,8 +141,23 @@ impl Frame {
         Self::small(FrameType::Discard, id, b"")
     }
 
+    /// The `window_bytes` of a [`Frame::mark`].
+    pub fn marked_window_bytes(&self) -> f64 {
+        self.number(0)
+    }
+
+    /// The `idle_delay_ms` of a [`Frame::mark`].
+    pub fn marked_idle_delay(&self) -> f64 {
+        self.number(1)
+    }
+
+    /// The time in a [`Frame::receipt`].
+    pub fn arrival_time(&self) -> f64 {
+        self.number(0)
+    }
+
     /// The number at this place in a mark or a receipt, or NaN if there is none.
-    pub fn number(&self, place: usize) -> f64 {
+    fn number(&self, place: usize) -> f64 {
         self.payload()
             .get(8 * place..)
             .and_then(<[u8]>::first_chunk)

@@ -10,7 +10,7 @@ use crate::refusal::Refusal;
 
 const WORKING_EVERY_MS: Millis = 2_000.0;
 const PING_AFTER_MS: Millis = 15_000.0;
-const SILENCE_LIMIT_MS: Millis = 45_000.0;
+const CLIENT_SILENCE_LIMIT_MS: Millis = 45_000.0;
 const EXPIRY_WARNING_MS: Millis = 60_000.0;
 const MAX_QUEUED_LOGS: usize = 64;
 
@@ -28,7 +28,7 @@ pub struct Attachment {
     warn_at: Option<Millis>,
     controls: VecDeque<RelayControl>,
     /// No data was sent since the last request for an acknowledgement.
-    asked_for_receipt: bool,
+    asked_for_ack: bool,
 }
 
 impl Attachment {
@@ -40,7 +40,7 @@ impl Attachment {
             expires_at: Millis::NEG_INFINITY,
             warn_at: None,
             controls: [RelayControl::Working {}].into(),
-            asked_for_receipt: false,
+            asked_for_ack: false,
         };
         attachment.set_expiry(now, pass);
         attachment
@@ -93,16 +93,16 @@ impl Attachment {
             self.pinged_at = now;
             link.ping();
         }
-        (self.is_open() && self.heard_at + SILENCE_LIMIT_MS <= now).then_some(Hangup(None))
+        (self.is_open() && self.heard_at + CLIENT_SILENCE_LIMIT_MS <= now).then_some(Hangup(None))
     }
 
     pub fn deadline(&self) -> Millis {
-        let liveness = self.working_at.unwrap_or(self.ping_at().min(self.heard_at + SILENCE_LIMIT_MS));
+        let liveness = self.working_at.unwrap_or(self.ping_at().min(self.heard_at + CLIENT_SILENCE_LIMIT_MS));
         liveness.min(self.warn_at.unwrap_or(self.expires_at))
     }
 
-    /// With `wants_receipt` a ping follows the last data, since a client acknowledges a short tail only when asked.
-    pub fn poll_outgoing(&mut self, now: Millis, link: &mut Stream, wants_receipt: bool) -> Option<Vec<u8>> {
+    /// With `wants_ack` a ping follows the last data, since a client acknowledges a short tail only when asked.
+    pub fn poll_outgoing(&mut self, now: Millis, link: &mut Stream, wants_ack: bool) -> Option<Vec<u8>> {
         if let Some(control) = self.controls.pop_front() {
             return Some(control.encode());
         }
@@ -111,10 +111,10 @@ impl Attachment {
         }
         let sent_before = link.traffic_out().stream_bytes;
         if let Some(message) = link.poll_outgoing(now) {
-            self.asked_for_receipt &= link.traffic_out().stream_bytes == sent_before;
+            self.asked_for_ack &= link.traffic_out().stream_bytes == sent_before;
             return Some(message);
         }
-        if wants_receipt && !std::mem::replace(&mut self.asked_for_receipt, true) {
+        if wants_ack && !std::mem::replace(&mut self.asked_for_ack, true) {
             link.ping();
         }
         link.poll_outgoing(now)

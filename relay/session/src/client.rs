@@ -25,10 +25,12 @@ pub enum Arrival {
     Late,
 }
 
-/// The client as the session sees it. It outlives sockets, and changes its owner when a ticket is used.
+/// The client as the session sees it. It outlives sockets. Its owner changes when another connection, such as a
+/// reloaded page, shows the session's secret id, which the API calls a ticket.
 pub struct Client {
     owner: String,
     former_owners: VecDeque<String>,
+    /// The owner numbers its attempts to connect. This is the number of the latest one that has arrived.
     dial: u32,
     grants: Grants,
     presence: Presence,
@@ -50,6 +52,7 @@ struct Streams {
     decoder: FrameDecoder,
     inbox: VecDeque<Frame>,
     inbox_bytes: usize,
+    /// What was received and has not been credited to the link's window yet.
     unconsumed_bytes: usize,
     /// Whether the daemon has sent this owner a mark of flow control.
     has_marks: bool,
@@ -57,8 +60,14 @@ struct Streams {
 
 impl Streams {
     fn new(window_bytes: usize) -> Self {
-        let (decoder, inbox) = Default::default();
-        Self { link: Stream::new(window_bytes), decoder, inbox, inbox_bytes: 0, unconsumed_bytes: 0, has_marks: false }
+        Self {
+            link: Stream::new(window_bytes),
+            decoder: FrameDecoder::default(),
+            inbox: VecDeque::new(),
+            inbox_bytes: 0,
+            unconsumed_bytes: 0,
+            has_marks: false,
+        }
     }
 }
 
@@ -181,9 +190,9 @@ impl Client {
         if let Presence::Attached(socket) = &self.presence { Some(socket.deadline()) } else { None }
     }
 
-    pub fn poll_outgoing(&mut self, now: Millis, wants_receipt: bool) -> Option<Vec<u8>> {
+    pub fn poll_outgoing(&mut self, now: Millis, wants_ack: bool) -> Option<Vec<u8>> {
         let Presence::Attached(socket) = &mut self.presence else { return None };
-        socket.poll_outgoing(now, &mut self.streams.link, wants_receipt)
+        socket.poll_outgoing(now, &mut self.streams.link, wants_ack)
     }
 
     pub fn poll_hangup(&mut self) -> Option<Hangup> {
@@ -241,7 +250,7 @@ impl Client {
         self.streams.link.buffered_bytes()
     }
 
-    pub fn owes_receipt(&self) -> bool {
+    pub fn owes_ack(&self) -> bool {
         self.streams.link.awaits_acknowledgement()
     }
 

@@ -8,7 +8,8 @@ use pi_env_link::Millis;
 
 use crate::Session;
 
-/// How long a client must have had all its answers, and have asked nothing more. A message takes up to a second.
+/// How long a client must have had all its answers, and have asked nothing more. Its next request may be on its way,
+/// and the link sizes a message to take up to a second.
 const QUIET_MS: Millis = 2_000.0;
 
 /// When the drain began, and when the relay ends the session whatever it is doing.
@@ -34,8 +35,8 @@ impl Session {
 
     /// When to end the session for a client that does not do so itself.
     pub(crate) fn drained_at(&self) -> Option<Millis> {
-        let is_present = self.client.is_attached() && self.answered_at >= self.drain?.began_at;
+        let is_present = self.client.is_attached() && self.client_answered_at >= self.drain?.began_at;
         let is_idle = !self.switchboard.has_work() && self.client.unacknowledged_bytes() == 0;
-        (self.is_running() && is_present && is_idle).then(|| self.last_frame_at.max(self.answered_at) + QUIET_MS)
+        (self.is_running() && is_present && is_idle).then(|| self.last_frame_at.max(self.client_answered_at) + QUIET_MS)
     }
 }

@@ -23,8 +23,8 @@ use std::time::Duration;
 
 use pi_env_link::control::{ClientControl, Open, Opened};
 use pi_env_link::{Message, Millis, Segment};
-use pi_env_protocol::WireError;
 use pi_env_protocol::reply::PreviewLink;
+use pi_env_protocol::{SILENCE_LIMIT_MS, WireError};
 use serde_json::value::RawValue;
 
 pub use self::daemon::DaemonPipe;
@@ -39,8 +39,8 @@ pub const SMALLEST_BUFFER_BYTES: usize = 256 * 1024;
 const INPUT_BACKLOG_BYTES: usize = 1024 * 1024;
 /// How much the relay itself answers to a client that does not read, before it stops taking that client's frames.
 const OWN_ANSWER_BYTES: usize = 1024 * 1024;
-/// Most cuts are over sooner, and then no program needs the credit for an outage.
-const SHARE_AFTER_MS: Millis = 1_000.0;
+/// How long after losing a socket the relay grants credit in the client's place. Most reconnects are quicker.
+const OUTAGE_CREDIT_AFTER_MS: Millis = 1_000.0;
 /// A client that leaves output unanswered this long counts as away, though its socket is kept far longer.
 const UNANSWERED_MS: Millis = 5_000.0;
 /// The grace of a session that no client has seen open, and the least time for sending an ended session's last words.
@@ -62,8 +62,9 @@ pub struct Session {
     crowded: bool,
     last_frame_at: Millis,
     /// When the client last spoke, or had nothing to answer.
-    answered_at: Millis,
-    answered_while_full: usize,
+    client_answered_at: Millis,
+    /// The size of the answers that the relay itself has made since the buffer became full.
+    own_answer_bytes: usize,
 }
 
 enum Phase {
@@ -107,8 +108,8 @@ impl Session {
             drain: None,
             crowded: false,
             last_frame_at: now,
-            answered_at: now,
-            answered_while_full: 0,
+            client_answered_at: now,
+            own_answer_bytes: 0,
         }
     }
 
@@ -140,6 +141,7 @@ impl Session {
         if matches!(self.phase, Phase::Starting) {
             self.switchboard.handle_hello(&hello);
             self.phase = Phase::Running { hello };
+            // Nothing is queued yet, and the daemon's silence counts from now.
             self.daemon = DaemonPipe::new(now);
             self.last_frame_at = now;
             self.announce(now);
@@ -188,16 +190,18 @@ impl Session {
                 Ok(Some(frame)) => {
                     if let Some(frame) = self.switchboard.handle_daemon_frame(frame, &mut self.daemon) {
                         self.last_frame_at = now;
-                        if !self.client.owes_receipt() {
-                            self.answered_at = now;
+                        if !self.client.owes_ack() {
+                            self.client_answered_at = now;
                         }
                         self.client.write(frame);
                     }
                 }
                 Ok(None) => return,
                 Err(error) => {
-                    let message =
-                        format!("the daemon's output is corrupt ({error}); does a start-up file's job print?");
+                    let message = format!(
+                        "the daemon's output is corrupt ({error}); check whether the shell's start-up files run a \
+                         background command that writes to stdout"
+                    );
                     self.handle_daemon_ended(now, Refusal::new(code::DAEMON_FAILED, message));
                 }
             }
@@ -212,6 +216,7 @@ impl Session {
 
     /// The daemon has ended or could not start. The session ends once the client has all that it said.
     pub fn handle_daemon_ended(&mut self, now: Millis, reason: Refusal) {
+        // What still waits for the daemon can never be written, so its memory is freed.
         self.daemon = DaemonPipe::new(now);
         self.phase = match std::mem::replace(&mut self.phase, Phase::Starting) {
             Phase::Starting => Phase::Ended(reason),
@@ -226,12 +231,14 @@ impl Session {
         let is_due = |deadline: Option<Millis>| deadline.is_some_and(|deadline| deadline <= now);
         self.client.handle_deadline(now);
         if self.is_running() && !self.daemon.tick(now, self.wants_daemon_output()) {
-            let message = "the daemon was silent for 30 s; the host, or the way to it, is down; try again";
+            let seconds = SILENCE_LIMIT_MS / 1000;
+            let message =
+                format!("the daemon was silent for {seconds} s; the host, or the way to it, is down; try again");
             self.handle_daemon_ended(now, Refusal::new(code::HOST_DISCONNECTED, message));
         }
-        if is_due(self.share_at()) {
+        if is_due(self.outage_credit_at()) {
             // The rest is left for replies, and for programs without credit.
-            self.switchboard.share(self.limits.buffer_per_session / 4 * 3, &mut self.daemon);
+            self.switchboard.grant_outage_credit(self.limits.buffer_per_session / 4 * 3, &mut self.daemon);
         }
         if is_due(self.drained_at()) {
             self.handle_daemon_ended(now, Refusal::shut_down());
@@ -270,7 +277,7 @@ impl Session {
     /// When to call [`Session::handle_deadline`].
     pub fn poll_deadline(&self) -> Option<Millis> {
         let tick = self.is_running().then(|| self.daemon.next_tick());
-        let deadlines = [self.client.deadline(), tick, self.share_at(), self.drained_at(), self.abandoned_at()];
+        let deadlines = [self.client.deadline(), tick, self.outage_credit_at(), self.drained_at(), self.abandoned_at()];
         deadlines.into_iter().flatten().reduce(Millis::min)
     }
 
@@ -321,8 +328,8 @@ impl Session {
     }
 
     fn note_presence(&mut self, now: Millis) {
-        self.answered_at = now;
-        self.switchboard.stop_sharing();
+        self.client_answered_at = now;
+        self.switchboard.end_outage_credit();
     }
 
     fn announce(&mut self, now: Millis) {
@@ -353,8 +360,8 @@ impl Session {
     fn take_client_frames(&mut self) -> Result<(), Refusal> {
         while self.is_running() {
             if !self.is_full() {
-                self.answered_while_full = 0;
-            } else if self.answered_while_full > OWN_ANSWER_BYTES {
+                self.own_answer_bytes = 0;
+            } else if self.own_answer_bytes > OWN_ANSWER_BYTES {
                 break;
             }
             let Some(frame) = self.client.next_frame() else {
@@ -364,7 +371,7 @@ impl Session {
                 break;
             };
             for answer in self.switchboard.handle_client_frame(frame, self.client.grants(), &mut self.daemon)? {
-                self.answered_while_full += answer.as_bytes().len();
+                self.own_answer_bytes += answer.as_bytes().len();
                 self.client.write(answer);
             }
         }
@@ -387,10 +394,10 @@ impl Session {
         self.client.unacknowledged_bytes() >= self.buffer_limit()
     }
 
-    fn share_at(&self) -> Option<Millis> {
-        let unanswered = || self.client.owes_receipt().then_some(self.answered_at + UNANSWERED_MS);
-        let away_at = self.client.detached_since().map(|since| since + SHARE_AFTER_MS).or_else(unanswered);
-        away_at.filter(|_| self.is_running() && !self.switchboard.is_sharing())
+    fn outage_credit_at(&self) -> Option<Millis> {
+        let unanswered = || self.client.owes_ack().then_some(self.client_answered_at + UNANSWERED_MS);
+        let away_at = self.client.detached_since().map(|since| since + OUTAGE_CREDIT_AFTER_MS).or_else(unanswered);
+        away_at.filter(|_| self.is_running() && !self.switchboard.has_outage_credit())
     }
 
     fn abandoned_at(&self) -> Option<Millis> {

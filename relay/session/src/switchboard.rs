@@ -27,11 +27,11 @@ const MAX_JSON_VALUES: usize = 500_000;
 pub struct Switchboard {
     pub link_maker: Option<LinkMaker>,
     limits: Limits,
-    live: BTreeMap<RequestId, Live>,
+    live: BTreeMap<RequestId, LiveRequest>,
     terminals: BTreeMap<RequestId, Terminal>,
     handles: BTreeMap<Handle, Source>,
     highest_id: u32,
-    sharing: bool,
+    has_outage_credit: bool,
     pacing: Pacing,
     /// Whether the daemon's `hello` lists the feature `tools`.
     daemon_has_tools: bool,
@@ -39,7 +39,7 @@ pub struct Switchboard {
     denied: u64,
 }
 
-/// What a read from a handle does to others.
+/// Whether reading a handle consumes its data.
 #[derive(Clone, Copy)]
 enum Source {
     Stored,
@@ -55,9 +55,9 @@ impl Source {
 }
 
 /// A request that the daemon has yet to end.
-struct Live {
+struct LiveRequest {
     /// Its frames go to the current owner.
-    heard: bool,
+    forwards_to_owner: bool,
     /// The grant that it needed, which its credit and input need too.
     access: Option<Access>,
     opens_handle: bool,
@@ -67,7 +67,7 @@ struct Live {
     credit: Option<Credit>,
 }
 
-impl Live {
+impl LiveRequest {
     fn new(request: &Request) -> Self {
         let Meaning { access, role, undo, credit, .. } = request.meaning();
         let opens_handle = undo == Undo::CloseHandle;
@@ -75,28 +75,39 @@ impl Live {
             Request::Process(process) => process.tool.as_ref().is_some_and(|tool| tool.only_listens()),
             _ => role == Role::Watch,
         };
-        Self { heard: true, access, opens_handle, only_listens, output_bytes: 0, credit: credit.map(Credit::new) }
+        Self {
+            forwards_to_owner: true,
+            access,
+            opens_handle,
+            only_listens,
+            output_bytes: 0,
+            credit: credit.map(Credit::new),
+        }
     }
 
-    /// Output that nobody hears fills no buffer, so it needs no share.
+    /// Output that is not forwarded fills no buffer, so it needs no share.
     fn top_up(&mut self, id: RequestId, daemon: &mut DaemonPipe) {
         if let Some(credit) = &mut self.credit {
-            credit.top_up(id, self.output_bytes, if self.heard { credit.share_bytes } else { usize::MAX }, daemon);
+            credit.top_up(
+                id,
+                self.output_bytes,
+                if self.forwards_to_owner { credit.share_bytes } else { usize::MAX },
+                daemon,
+            );
         }
     }
 }
 
 impl Switchboard {
     pub fn new(limits: Limits) -> Self {
-        let (live, terminals, handles) = Default::default();
         Self {
             link_maker: None,
             limits,
-            live,
-            terminals,
-            handles,
+            live: BTreeMap::new(),
+            terminals: BTreeMap::new(),
+            handles: BTreeMap::new(),
             highest_id: 0,
-            sharing: false,
+            has_outage_credit: false,
             pacing: Pacing::default(),
             daemon_has_tools: false,
             requests: 0,
@@ -119,7 +130,9 @@ impl Switchboard {
     ) -> Result<Vec<Frame>, Refusal> {
         let id = frame.id();
         match frame.kind() {
-            Some(FrameType::Request) if id.0 >= FIRST_RELAY_REQUEST_ID || self.live.contains_key(&id) => {
+            Some(FrameType::Request | FrameType::Part)
+                if id.0 >= FIRST_RELAY_REQUEST_ID || self.live.contains_key(&id) =>
+            {
                 Err(Refusal::protocol_error(format_args!("request id {} is in use or reserved", id.0)))
             }
             Some(FrameType::Request) => {
@@ -132,7 +145,9 @@ impl Switchboard {
                 }
                 Ok(answer.unwrap_or_else(|error| vec![small_frame(FrameType::Error, id, &error)]))
             }
-            Some(FrameType::Cancel) if self.live.get(&id).is_some_and(|live| live.heard || grants.has(Grant::Exec)) => {
+            Some(FrameType::Cancel)
+                if self.live.get(&id).is_some_and(|live| live.forwards_to_owner || grants.has(Grant::Exec)) =>
+            {
                 // The name is free at once, so that closing a terminal and opening its successor cannot race.
                 self.terminals.remove(&id);
                 daemon.send(frame);
@@ -153,13 +168,15 @@ impl Switchboard {
         match frame.kind() {
             Some(FrameType::Part) => {
                 self.pacing.add_part(&frame)?;
-                self.highest_id = self.highest_id.max(id.0 % FIRST_RELAY_REQUEST_ID);
+                self.highest_id = self.highest_id.max(id.0);
             }
-            // The output of a kept terminal is not this client's to discard until it has attached.
-            Some(FrameType::Discard)
-                if !self.pacing.end_parts(id) && !self.live.get(&id).is_some_and(|live| live.heard) =>
-            {
-                return Ok(());
+            Some(FrameType::Discard) => {
+                let had_parts = self.pacing.end_parts(id);
+                // The output of a kept terminal is not this client's to discard until it has attached.
+                let is_own = self.live.get(&id).is_some_and(|live| live.forwards_to_owner);
+                if !had_parts && !is_own {
+                    return Ok(());
+                }
             }
             _ => {}
         }
@@ -184,6 +201,7 @@ impl Switchboard {
                 "too many requests at once; wait for some, or raise the relay's `limits.requests_per_session`";
             return Err(WireError::new(code::EAGAIN, message));
         }
+        // The arms that return are answered by the relay. The others only take a note, and the request is forwarded.
         match &request {
             Request::Process(process) if process.tool.is_some() && !self.daemon_has_tools => {
                 let message = "this target's daemon has no host tools; remove the target's `daemon` setting";
@@ -197,12 +215,12 @@ impl Switchboard {
             Request::Close { handle } | Request::SaveCommit { handle } => drop(self.handles.remove(handle)),
             Request::Credit { target, offset } => {
                 if let Some(credit) = self.live.get_mut(target).and_then(|live| live.credit.as_mut()) {
-                    credit.granted_by_client(*offset);
+                    credit.handle_client_grant(*offset);
                 }
             }
             _ => {}
         }
-        self.live.insert(id, Live::new(&request));
+        self.live.insert(id, LiveRequest::new(&request));
         daemon.send(frame);
         Ok(Vec::new())
     }
@@ -237,7 +255,7 @@ impl Switchboard {
     /// Gives the frame back if it is for the client.
     pub fn handle_daemon_frame(&mut self, frame: Frame, daemon: &mut DaemonPipe) -> Option<Frame> {
         let id = frame.id();
-        let heard = match frame.kind()? {
+        let forwards_to_owner = match frame.kind()? {
             FrameType::Event | FrameType::Part => {
                 let live = self.live.get_mut(&id)?;
                 live.output_bytes += frame.payload().len() as u64;
@@ -248,7 +266,7 @@ impl Switchboard {
                 if let Some(terminal) = self.terminals.get_mut(&id) {
                     terminal.record(&frame, self.limits.replay_per_terminal);
                 }
-                live.heard
+                live.forwards_to_owner
             }
             FrameType::Result | FrameType::Error => {
                 let live = self.live.remove(&id)?;
@@ -256,24 +274,24 @@ impl Switchboard {
                 if live.opens_handle
                     && let Ok(opened @ Opened { handle, .. }) = frame.parse()
                 {
-                    if live.heard {
+                    if live.forwards_to_owner {
                         self.handles.insert(handle, Source::of(&opened));
                     } else {
                         daemon.ask(&Request::Close { handle });
                     }
                 }
-                live.heard
+                live.forwards_to_owner
             }
             FrameType::Mark | FrameType::Receipt => self.pacing.is_on(),
             FrameType::Request | FrameType::Cancel | FrameType::Ping | FrameType::Discard => false,
         };
-        heard.then_some(frame)
+        forwards_to_owner.then_some(frame)
     }
 
     /// Ends all that the old owner had, except its kept terminals.
     pub fn change_owner(&mut self, daemon: &mut DaemonPipe) {
-        for (id, live) in self.live.iter_mut().filter(|(_, live)| live.heard) {
-            live.heard = false;
+        for (id, live) in self.live.iter_mut().filter(|(_, live)| live.forwards_to_owner) {
+            live.forwards_to_owner = false;
             if self.terminals.contains_key(id) {
                 live.top_up(*id, daemon);
             } else {
@@ -290,13 +308,16 @@ impl Switchboard {
         }
     }
 
-    /// Divides `bytes` evenly among the client's programs, so that one that floods cannot stall a build.
-    pub fn share(&mut self, bytes: usize, daemon: &mut DaemonPipe) {
-        self.sharing = true;
+    /// Grants credit in place of a client that is away. `bytes` are divided evenly among its programs, so that one that
+    /// floods cannot stall a build.
+    pub fn grant_outage_credit(&mut self, bytes: usize, daemon: &mut DaemonPipe) {
+        self.has_outage_credit = true;
         self.pacing.announce(PaceMode::Away, daemon);
-        let programs = self.live.values().filter(|live| live.heard && live.credit.is_some()).count();
+        let programs = self.live.values().filter(|live| live.forwards_to_owner && live.credit.is_some()).count();
         for (id, live) in &mut self.live {
-            if let Some(credit) = live.credit.as_mut().filter(|credit| live.heard && !credit.is_held) {
+            if let Some(credit) =
+                live.credit.as_mut().filter(|credit| live.forwards_to_owner && !credit.is_paused_by_client)
+            {
                 credit.set_share(bytes / programs, live.output_bytes);
                 if self.pacing.is_on() {
                     credit.grant_share(*id, live.output_bytes, daemon);
@@ -306,14 +327,14 @@ impl Switchboard {
         }
     }
 
-    pub fn stop_sharing(&mut self) {
-        if std::mem::take(&mut self.sharing) {
+    pub fn end_outage_credit(&mut self) {
+        if std::mem::take(&mut self.has_outage_credit) {
             self.live.values_mut().filter_map(|live| live.credit.as_mut()).for_each(|credit| credit.share_bytes = 0);
         }
     }
 
-    pub fn is_sharing(&self) -> bool {
-        self.sharing
+    pub fn has_outage_credit(&self) -> bool {
+        self.has_outage_credit
     }
 
     /// Whether ending the session would cut something short.
@@ -371,7 +392,7 @@ impl Switchboard {
         let Some((terminal, live)) = self.terminals.get_mut(&target).zip(self.live.get_mut(&target)) else {
             return Err(WireError::new(code::EBADF, "that terminal has ended, or was not opened with `keep`"));
         };
-        live.heard = true;
+        live.forwards_to_owner = true;
         let mut frames = terminal.replay(target);
         frames.push(small_frame(FrameType::Result, id, &Attached { offset: live.output_bytes }));
         Ok(frames)

@@ -38,7 +38,7 @@ pub enum HolderRequest {
 /// How far a job has come.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Progress {
-    /// The log will never gain anything before this position.
+    /// Everything before this position is either in the log or lost for good.
     pub printed: Position,
     pub end: Option<End>,
 }
@@ -47,6 +47,7 @@ pub struct Progress {
 pub struct HolderClient(FrameStream<BufReader<UnixStream>, UnixStream>);
 
 impl HolderClient {
+    /// Makes the job's folder the working directory of this process.
     pub fn connect(job: &Job) -> Outcome<Self> {
         let connect = || -> io::Result<Self> {
             // A socket's path is limited to about 100 bytes, so it is named from within its folder.

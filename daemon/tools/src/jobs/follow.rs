@@ -45,6 +45,8 @@ struct Follower<'a> {
     client: &'a mut Stdio,
     /// The follower asked for the log up to this offset, so no screen takes its place.
     backlog_end: u64,
+    /// The last time at which the client was known to keep up: it was at most `BEHIND_BYTES` behind, or it had promptly
+    /// taken all output and was waiting for more, or it had just got a screen.
     caught_up_at: Instant,
 }
 

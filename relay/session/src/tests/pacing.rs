@@ -41,6 +41,14 @@ fn a_part_cannot_change_the_request_that_the_relay_checks() {
 }
 
 #[test]
+fn a_part_cannot_join_a_request_of_the_relay() {
+    let mut rig = paced(&full_pass());
+    rig.send(part(pi_env_link::FIRST_RELAY_REQUEST_ID, b"", b"data"));
+    assert_eq!(rig.end(), Some("protocol_error"));
+    assert!(rig.at_daemon.iter().all(|frame| frame.kind() != Some(FrameType::Part)));
+}
+
+#[test]
 fn the_parts_of_unfinished_requests_are_bounded() {
     let mut rig = paced(&full_pass());
     for id in 2..18 {

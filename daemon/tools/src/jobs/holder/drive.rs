@@ -9,7 +9,7 @@ use pi_env_protocol::KILLED_EXIT_CODE;
 use pi_env_protocol::event::OutputStream;
 use pi_env_protocol::tools::jobs::JobDefinition;
 
-use super::output::Reaction;
+use super::output::{Ending, Reaction};
 use super::shared::{MAX_QUEUED_INPUT_BYTES, Shared};
 
 const READ_BYTES: usize = 64 * 1024;
@@ -25,12 +25,6 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 const GROUP_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// A process that is stuck in the kernel does not die, and the job ends without it.
 const MAX_KILL_WAIT: Duration = Duration::from_secs(2);
-
-/// How the program ended.
-pub enum Ending {
-    Exited(u32),
-    Timeout,
-}
 
 pub fn drive(shared: &Shared, pipes: &mut Pipes, definition: &JobDefinition) -> Ending {
     let now = Instant::now();
@@ -66,6 +60,14 @@ pub fn discard_output(pipes: &mut Pipes) {
     }
 }
 
+/// The loop's state. Its times tell which stage the job is in:
+///
+/// | Stage | Set | Ends |
+/// |---|---|---|
+/// | Running | None of those below | At the exit, a stop or the timeout |
+/// | Stopping | `kill_group_at` | When the process group is empty, or with SIGKILL at that time |
+/// | Killed | `killed_at` | At the exit, or after `MAX_KILL_WAIT` |
+/// | Draining | `exited_at` | At the end of the output, after `QUIET` without any, or after `MAX_DRAIN` |
 struct Driver<'a> {
     shared: &'a Shared,
     pipes: &'a mut Pipes,
@@ -100,7 +102,8 @@ impl Driver<'_> {
         let ready = self.pipes.wait(interest, wake_at.map(|at| at.saturating_duration_since(now)));
         let read_bytes: usize = ready.into_iter().flatten().map(|stream| self.read(stream)).sum();
 
-        // Both limits count only after a look at the pipes, so that a stall of this process loses no output.
+        // `now` is from before the wait on purpose. The pipes are then read once more after a deadline has passed, so a
+        // stall of this process loses no output.
         let is_quiet = read_bytes == 0 && quiet_at.is_some_and(|at| now >= at);
         !is_quiet && give_up_at.is_none_or(|at| now < at)
     }
@@ -181,7 +184,7 @@ impl Driver<'_> {
         }
         let mut state = self.shared.state();
         match state.output.push(stream, &self.buffer[..count]) {
-            // A program that asks and never reads must not fill the holder's memory.
+            // A program that sends terminal queries and never reads the answers must not fill the holder's memory.
             Reaction::Answer(answer) if state.input.len() < MAX_QUEUED_INPUT_BYTES => state.input.extend(answer),
             Reaction::Kill if self.killed_at.is_none() => self.kill(),
             _ => {}

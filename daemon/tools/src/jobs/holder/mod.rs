@@ -91,10 +91,11 @@ impl Holder {
         let Self { store, definition, folder, listener, child, mut pipes } = self;
         let shared = Arc::new(Shared::new(child, Output::new(&definition)));
         serve::start(listener, shared.clone());
+        // No other process of ours runs for long, so holders are the ones that remove expired jobs.
         let sweeper = std::thread::Builder::new().spawn(move || store.sweep());
 
         let ending = drive::drive(&shared, &mut pipes, &definition);
-        let (end, last_screen) = shared.state().output.finish(ending);
+        let (end, last_screen) = shared.state().finish_output(ending);
         if let Some(replay) = last_screen {
             folder.record_screen(&replay);
         }
@@ -108,6 +109,8 @@ impl Holder {
         folder.close();
 
         let _ = sweeper.map(|sweeper| sweeper.join());
+        // A plain job may leave a server in the background, and the holder then lives as long as that holds the pipes. A
+        // terminal is hung up instead, and an `exec` closes its pipes as it does in Node.
         if definition.terminal.is_none() && definition.exec.is_none() {
             drive::discard_output(&mut pipes);
         }

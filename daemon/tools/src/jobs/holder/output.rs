@@ -6,7 +6,6 @@ use pi_env_protocol::event::OutputStream;
 use pi_env_protocol::tools::jobs::{JobDefinition, JobState, Position};
 use pi_env_screen::Screen;
 
-use super::drive::Ending;
 use crate::jobs::log::LogWriter;
 use crate::jobs::store::{End, now_ms};
 
@@ -14,7 +13,7 @@ const DEFAULT_LOG_BYTES: u64 = 64 * 1024 * 1024;
 const MIN_LOG_BYTES: u64 = 64 * 1024;
 const MAX_LOG_BYTES: u64 = 16 * 1024 * 1024 * 1024;
 
-/// The log of the job in the working directory, and what stands before it.
+/// The job's log, and the filter that output passes through first.
 pub struct Output {
     log: LogWriter,
     kind: Kind,
@@ -29,6 +28,12 @@ enum Kind {
         decoders: [TextDecoder; 2],
         spill: Option<Box<SpillFile>>,
     },
+}
+
+/// How the program ended.
+pub enum Ending {
+    Exited(u32),
+    Timeout,
 }
 
 /// What the holder has to do about a piece of output.
@@ -56,6 +61,7 @@ impl Output {
         };
         let chosen_bytes = std::env::var("PI_ENV_JOB_LOG_BYTES").ok().and_then(|bytes| bytes.parse().ok());
         let keep_bytes = chosen_bytes.unwrap_or(DEFAULT_LOG_BYTES).clamp(MIN_LOG_BYTES, MAX_LOG_BYTES);
+        // Claiming the job has made its folder the working directory.
         Self { log: LogWriter::new(".".into(), keep_bytes), kind }
     }
 
@@ -70,9 +76,9 @@ impl Output {
     /// Resizes a terminal's screen, and logs the new size for its viewers.
     pub fn resize(&mut self, size: TerminalSize) {
         if let Kind::Terminal(screen) = &mut self.kind {
-            let mut shown = Vec::new();
-            screen.resize(size.cols, size.rows, &mut shown);
-            self.log.append(OutputStream::Stdout, &shown);
+            let mut for_log = Vec::new();
+            screen.resize(size.cols, size.rows, &mut for_log);
+            self.log.append(OutputStream::Stdout, &for_log);
         }
     }
 
@@ -80,9 +86,9 @@ impl Output {
         match &mut self.kind {
             Kind::Plain => self.log.append(stream, bytes),
             Kind::Terminal(screen) => {
-                let (mut shown, mut answers) = (Vec::with_capacity(bytes.len()), Vec::new());
-                screen.feed(bytes, &mut shown, &mut answers);
-                self.log.append(stream, &shown);
+                let (mut for_log, mut answers) = (Vec::with_capacity(bytes.len()), Vec::new());
+                screen.feed(bytes, &mut for_log, &mut answers);
+                self.log.append(stream, &for_log);
                 if !answers.is_empty() {
                     return Reaction::Answer(answers);
                 }
@@ -103,9 +109,9 @@ impl Output {
         match &mut self.kind {
             Kind::Plain => {}
             Kind::Terminal(screen) => {
-                let mut shown = Vec::new();
-                screen.finish(&mut shown);
-                self.log.append(OutputStream::Stdout, &shown);
+                let mut for_log = Vec::new();
+                screen.finish(&mut for_log);
+                self.log.append(OutputStream::Stdout, &for_log);
                 last_screen = Some(screen.replay());
             }
             Kind::Exec { decoders, spill } => {

@@ -45,7 +45,8 @@ pub fn serve(connection: &Arc<UnixStream>, shared: &Shared) -> io::Result<()> {
     let mut stream = FrameStream::new(BufReader::new(&**connection), &**connection);
     while let Some(frame) = stream.receive()? {
         match parse(&frame) {
-            // The main thread answers this, so that this thread goes on reading and notices when the tool is gone.
+            // Unless it is due at once, the main thread answers this later. This thread goes on reading, and so notices
+            // when the tool is gone.
             Ok(HolderRequest::Watch(bytes)) => shared.state().add_watcher(connection.clone(), bytes),
             Ok(HolderRequest::Screen) => send_screen(shared, &mut stream)?,
             Ok(HolderRequest::Input(input)) => stream.finish(take_input(shared, input, frame.payload())),
@@ -67,13 +68,13 @@ pub fn serve(connection: &Arc<UnixStream>, shared: &Shared) -> io::Result<()> {
 fn send_screen(shared: &Shared, stream: &mut Stream) -> io::Result<()> {
     let mut state = shared.state();
     let replay = state.output.screen().map(|screen| screen.replay()).unwrap_or_default();
-    let shown = state.output.printed();
+    let position = state.output.printed();
     // The tool may be slow to read, and the job must not wait for it.
     drop(state);
     for piece in replay.chunks(SCREEN_PIECE_BYTES) {
         stream.send(FrameType::Event, &Done {}, piece)?;
     }
-    stream.send(FrameType::Result, &shown, &[])
+    stream.send(FrameType::Result, &position, &[])
 }
 
 fn take_input(shared: &Shared, input: JobInput, bytes: &[u8]) -> Outcome<Done> {

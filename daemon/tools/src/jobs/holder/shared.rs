@@ -8,7 +8,7 @@ use pi_env_common::sys::Child;
 use pi_env_common::threads::{lock, wait_until};
 use pi_env_protocol::FrameType;
 
-use super::output::Output;
+use super::output::{Ending, Output};
 use crate::frames::write_frame;
 use crate::jobs::control::Progress;
 use crate::jobs::store::End;
@@ -24,13 +24,16 @@ pub struct Shared {
     pub input_taken: Condvar,
 }
 
-/// The part of [`Shared`] that is behind its lock. Nothing may block while holding that.
+/// The part of [`Shared`] that is behind its lock. The log is written under it, so a stalled disk stalls the whole
+/// holder. Nothing may wait for a tool or for the program while holding it.
 pub struct State {
     pub output: Output,
     pub input: VecDeque<u8>,
     /// No more input is accepted, and stdin closes once the queue is empty.
     pub input_is_closed: bool,
     pub stop_is_requested: bool,
+    /// The log is complete. That is so a little before `end` is set, which waits for the record on disk.
+    has_ended: bool,
     end: Option<End>,
     /// Connections that wait for the job to have printed so many bytes.
     watchers: Vec<(Arc<UnixStream>, u64)>,
@@ -43,6 +46,7 @@ impl Shared {
             input: VecDeque::new(),
             input_is_closed: false,
             stop_is_requested: false,
+            has_ended: false,
             end: None,
             watchers: Vec::new(),
         };
@@ -74,7 +78,13 @@ impl Shared {
 
 impl State {
     pub fn has_ended(&self) -> bool {
-        self.end.is_some()
+        self.has_ended
+    }
+
+    /// See [`Output::finish`]. From here on no resize may add to the log, whose length the end record holds.
+    pub fn finish_output(&mut self, ending: Ending) -> (End, Option<Vec<u8>>) {
+        self.has_ended = true;
+        self.output.finish(ending)
     }
 
     /// For a program that takes no more input.

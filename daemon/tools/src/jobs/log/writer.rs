@@ -11,7 +11,7 @@ use pi_env_protocol::tools::jobs::Position;
 
 use super::{bytes_path, streams_path};
 
-/// The log is at most one segment larger than what it must keep.
+/// What the log must keep is divided into this many segments. Only whole ones are removed, so it holds up to one more.
 const SEGMENTS_KEPT: u64 = 16;
 /// A reader holds a segment's changes of stream in memory.
 const MAX_STREAM_CHANGES: usize = 64 * 1024;
@@ -53,7 +53,9 @@ impl LogWriter {
         self.end.offset += bytes.len() as u64;
         self.end.newlines += count_newlines(bytes);
         while self.starts.get(1).is_some_and(|second| self.end.offset - second.offset >= self.keep_bytes) {
-            self.starts.pop_front().inspect(|oldest| self.remove(*oldest));
+            if let Some(oldest) = self.starts.pop_front() {
+                self.remove(oldest);
+            }
         }
     }
 
