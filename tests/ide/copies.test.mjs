@@ -8,6 +8,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as settle } from "node:timers/promises";
 import { Copies } from "../../www/src/editor/copies/copies.ts";
+import { sameVersion } from "../../www/src/editor/copies/ports.ts";
 import { toText } from "../../www/src/editor/text-format.ts";
 import { seeded } from "../support/random.mjs";
 
@@ -87,7 +88,11 @@ class World {
 
   loadPage() {
     const page = {};
-    const read = (path) => this.call(page, "disk", () => this.disk.get(path) ?? { kind: "missing", info: null });
+    const read = (path, { unless }) =>
+      this.call(page, "disk", () => {
+        const file = this.disk.get(path) ?? { kind: "missing", info: null };
+        return unless && sameVersion(unless, file.info) ? undefined : file;
+      });
     const write = (path, content, expected) =>
       this.call(page, "disk", () => {
         const info = this.disk.get(path)?.info;
@@ -246,4 +251,79 @@ test("no sequence of typing, saving, reloading, renaming, deleting and outside c
     }
   }
   assert.ok(linesChecked > SEEDS, "the sequences leave text to check");
+});
+
+/** Two pages, of which the first has typed into `/a` while another program changed it. */
+async function inConflict(t, content = "old") {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const world = new World(1);
+  const drain = async () => {
+    await settle();
+    await world.drain(t.mock.timers);
+  };
+  world.setFile("/a", content);
+  const copy = world.pages[0].copies.open("/a");
+  copy.start();
+  await drain();
+  copy.edit(toText(`${content} mine`));
+  world.setFile("/a", `${content} theirs`);
+  await drain();
+  return { world, copy, drain };
+}
+
+test("an overwrite that the user agreed to goes ahead unless the disk's text has changed since", async (t) => {
+  const { world, copy, drain } = await inConflict(t);
+  const first = copy.conflict.value;
+  world.setFile("/a", "another");
+  await drain();
+  copy.keepMineOver(first);
+  assert.equal(copy.conflict.value.text, "another");
+
+  const second = copy.conflict.value;
+  void copy.sync();
+  await drain();
+  copy.keepMineOver(second);
+  const saved = copy.save();
+  await drain();
+  assert.deepEqual([await saved, world.disk.get("/a").text], [true, "old mine"]);
+});
+
+test("a conflict that is settled in one browser tab ends in a tab that only shows the draft", async (t) => {
+  const { world, copy, drain } = await inConflict(t, "x".repeat(40_000));
+  world.pages[1] = world.loadPage();
+  const [shown] = world.pages[1].copies.all.value;
+  shown.start();
+  await drain();
+  assert.equal(shown.conflict.value.kind, "text");
+  copy.keepMine();
+  await drain();
+  assert.equal(shown.conflict.value, undefined);
+});
+
+test("of two copies that become the same, the one stays in which the user can undo", async (t) => {
+  const { world, drain } = await inConflict(t);
+  const [draft] = world.store.values();
+  world.store.set("newer", { ...draft, id: `${draft.id}9`, content: "old theirs" });
+  world.pages = [world.loadPage()];
+  const { copies } = world.pages[0];
+  const [clean, dirty] = copies.all.value;
+  for (const copy of [clean, dirty]) copy.start();
+  await drain();
+  assert.deepEqual([clean.dirty.value, dirty.dirty.value], [false, true]);
+  dirty.useDisk();
+  assert.ok(copies.all.value.length === 1 && copies.all.value[0] === dirty);
+});
+
+test("trying again to open a file is a first read too, so that its error is told", async () => {
+  const reads = [];
+  const read = async (_, { isFirstRead }) => {
+    reads.push(isFirstRead);
+    throw new Error("is a directory");
+  };
+  const copy = new Copies({ disk: { read }, drafts: {} }).open("/a");
+  copy.start();
+  await settle();
+  assert.equal(copy.showing.value.kind, "failed");
+  await copy.sync();
+  assert.deepEqual(reads, [true, true]);
 });

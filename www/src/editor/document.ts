@@ -58,7 +58,9 @@ export class Document {
       this.buffer.value = undefined;
       buffer?.dispose();
     } else if (!buffer) {
-      this.buffer.value = new Buffer(text, this.startCursor, (typed) => this.following || this.copy.edit(typed));
+      this.buffer.value = new Buffer(text, this.startCursor, (typed) => {
+        if (!this.following) this.copy.edit(typed);
+      });
     } else if (!buffer.doc.eq(text)) {
       this.following = true;
       buffer.replace(text.toString());

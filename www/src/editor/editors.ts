@@ -1,4 +1,4 @@
-/** The open tabs, and the questions that the user is asked before text is replaced or given up. */
+/** The editor's open tabs, and the questions that the user is asked before text is replaced or given up. */
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import { Diff } from "../git/diff.ts";
 import type { Panes } from "../shell/panes.ts";
@@ -44,7 +44,11 @@ export class Editors implements Follower {
   async restore(): Promise<void> {
     const key = `tabs/${this.workspace.key}`;
     const before = load("localStorage", key, OpenTabs) ?? { tabs: [], active: 0 };
-    this.copies.restore(await this.drafts.all().catch(() => []));
+    const drafts = await this.drafts.all().catch((error: unknown) => {
+      toast(`Any unsaved text from earlier is not shown: the browser cannot read its storage. ${explain(error)}`);
+      return [];
+    });
+    this.copies.restore(drafts);
     const listed = before.tabs.map(({ kind, path, cursor, staged = false }) =>
       this.add(kind === "diff" ? new Diff(path, staged) : this.documentOf(path, cursor)),
     );
@@ -110,8 +114,7 @@ export class Editors implements Follower {
     }
     const text = "It has changed on disk since you began to edit it. Saving will replace that change.";
     if (disk?.kind === "text" && !(await confirm(`Overwrite ${name}?`, text, "Overwrite"))) return;
-    // The user agreed to replace only the version that they were asked about.
-    if (disk && copy.conflict.value === disk) copy.keepMine();
+    if (disk) copy.keepMineOver(disk);
     try {
       if (!(await copy.save())) toast(`${name} was not saved: it has changed on disk.`);
     } catch (error) {
@@ -138,6 +141,7 @@ export class Editors implements Follower {
     this.copies.close(copy);
   }
 
+  /** This and the next two methods are for the watcher; see `Follower`. */
   paths(): string[] {
     const readable = this.copies.all.value.filter(({ showing }) => !["loading", "failed"].includes(showing.value.kind));
     return readable.map(({ path }) => path);

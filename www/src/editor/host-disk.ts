@@ -23,7 +23,7 @@ export function hostDisk(workspace: Workspace): Disk {
       // The other two codes mean that a folder has the file's name now, or a file has its folder's.
       const isGone =
         codeOf(error) === "not_found" ||
-        (!options.onProgress && ["not_directory", "is_directory"].includes(codeOf(error) ?? ""));
+        (!options.isFirstRead && ["not_directory", "is_directory"].includes(codeOf(error) ?? ""));
       if (isGone) return { kind: "missing", info: null };
       throw error;
     }
@@ -31,7 +31,7 @@ export function hostDisk(workspace: Workspace): Disk {
 
   return {
     read(path, options) {
-      const title = `${options.onProgress ? "Open" : "Check"} ${workspace.label(path)}`;
+      const title = `${options.isFirstRead ? "Open" : "Check"} ${workspace.label(path)}`;
       return workspace.act(title, (context) => read(path, options, context), options.signal);
     },
 

@@ -28,8 +28,11 @@ export function encode({ text, format }: Decoded): string {
   return (format.bom ? BOM : "") + (format.ends === "CRLF" ? text.replaceAll("\n", "\r\n") : text);
 }
 
-/** `other` as it can be set beside a buffer of `format`. A mixed text holds its CRs, and a CRLF one does not. */
-export function inTermsOf(format: TextFormat, other: Decoded): Decoded {
+/**
+ * `other` with line ends as a buffer of `format` holds them, so that the two can be compared. A mixed text holds its CRs,
+ * and a CRLF one does not.
+ */
+export function withLineEndsOf(format: TextFormat, other: Decoded): Decoded {
   const converted = (text: string) => ({ text, format: { bom: other.format.bom, ends: format.ends } });
   if (format.ends === "CRLF" && other.format.ends === "Mixed") return converted(other.text.replaceAll("\r\n", "\n"));
   if (format.ends === "Mixed" && other.format.ends === "CRLF") return converted(other.text.replaceAll("\n", "\r\n"));

@@ -13,15 +13,12 @@ import type { DraftChange, Ports, StoredDraft } from "./ports.ts";
 export class Copies {
   readonly all = signal<readonly Copy[]>([]);
   private readonly ports: Ports;
+  /** The clean copies, with the latest to become so first. */
+  private clean: Copy[] = [];
 
   constructor(ports: Ports) {
     this.ports = ports;
-    effect(() => {
-      // Two clean copies of a path are the same thing twice.
-      const clean = this.all.value.filter((copy) => !copy.dirty.value && !copy.saving.value);
-      const spare = clean.find((copy) => clean.find(({ path }) => path === copy.path) !== copy);
-      if (spare) untracked(() => this.close(spare));
-    });
+    effect(() => this.closeDuplicate());
   }
 
   /** Whether closing the page now would lose text. */
@@ -83,6 +80,18 @@ export class Copies {
   /** Another browser tab has changed the store of drafts. */
   handleDraftChange(change: DraftChange): void {
     for (const copy of this.all.value) copy.handleDraftChange(change);
+  }
+
+  /**
+   * Two clean copies of a path are the same thing twice. The one that has been clean for longer closes, because the
+   * user has just saved or given up text in the other, and may want to undo that.
+   */
+  private closeDuplicate(): void {
+    const clean = this.all.value.filter((copy) => !copy.dirty.value && !copy.saving.value);
+    const newlyClean = clean.filter((copy) => !this.clean.includes(copy));
+    this.clean = [...newlyClean, ...this.clean.filter((copy) => clean.includes(copy))];
+    const spare = this.clean.find((copy) => this.clean.find(({ path }) => path === copy.path) !== copy);
+    if (spare) untracked(() => this.close(spare));
   }
 
   private within(paths: string[]): Copy[] {

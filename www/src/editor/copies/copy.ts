@@ -3,7 +3,7 @@
  *
  * | State    | Means                                                              | A change on disk           |
  * |----------|--------------------------------------------------------------------|----------------------------|
- * | no text  | It is not read yet, or is no text file                             | Is shown                   |
+ * | no text  | It is not read yet, or is no text file                             | Is displayed               |
  * | clean    | The disk holds the text                                            | Replaces the text          |
  * | dirty    | It may exist only here, so a draft holds it                        | Becomes the `conflict`     |
  * | conflict | Dirty, and the disk holds something that the user has not accepted | Becomes the new `conflict` |
@@ -14,7 +14,7 @@
 import type { Text } from "@codemirror/state";
 import { batch, computed, signal } from "@preact/signals";
 import { coalesce } from "../../workspace/timing.ts";
-import { type Decoded, decode, encode, fingerprint, inTermsOf, toText } from "../text-format.ts";
+import { type Decoded, decode, encode, fingerprint, toText, withLineEndsOf } from "../text-format.ts";
 import { type Base, DraftKeeper, sameBase } from "./draft-keeper.ts";
 import { type DraftChange, type OnDisk, type Ports, type StoredDraft, sameVersion, type Version } from "./ports.ts";
 
@@ -37,8 +37,9 @@ export class Copy {
   /** The text of `conflict`, with line ends as `text` holds them. */
   readonly theirs = computed(() => {
     const [disk, base] = [this.conflict.value, this.base.value];
-    return disk?.kind === "text" && base ? inTermsOf(base.format, disk) : undefined;
+    return disk?.kind === "text" && base ? withLineEndsOf(base.format, disk) : undefined;
   });
+  /** It is also true when `base.text` is absent, since the disk is then not known to hold any text of ours. */
   readonly dirty = computed(() => this.text.value !== undefined && !this.base.value?.text?.eq(this.text.value));
   private readonly saves = signal(0);
   readonly saving = computed(() => this.saves.value > 0);
@@ -79,10 +80,10 @@ export class Copy {
     void this.sync();
   }
 
-  /** Catches up with the disk. */
+  /** Reads the disk in its turn, and applies what has changed. Calls in quick succession are merged. */
   readonly sync = coalesce(async () => {
     if (!this.started) return;
-    await this.inTurn(() => this.catchUp(this.versionToSkip())).catch((error: unknown) => {
+    await this.inTurn(() => this.readDisk(this.versionToSkip())).catch((error: unknown) => {
       if (!this.text.value) this.showing.value = { kind: "failed", error };
     });
   }, 100);
@@ -106,11 +107,18 @@ export class Copy {
     }
   }
 
-  /** The user chooses the text over `conflict`, which the next save replaces. That is never a file that is not text. */
+  /** The user chooses the text over `conflict`, which the next save replaces. Does nothing if that is no text file. */
   keepMine(): void {
     const [disk, base, theirs] = [this.conflict.value, this.base.value, this.theirs.value];
-    if (disk?.kind === "text" && theirs) this.rebase(baseOf(disk, theirs));
-    else if (disk?.kind === "missing" && base) this.rebase({ version: null, format: base.format });
+    if (disk?.kind === "text" && theirs) this.setBaseAndConflict(baseOf(disk, theirs));
+    else if (disk?.kind === "missing" && base) this.setBaseAndConflict({ version: null, format: base.format });
+  }
+
+  /** Like `keepMine`, but only if the disk still holds what the user was `asked` about. */
+  keepMineOver(asked: OnDisk): void {
+    const disk = this.conflict.value;
+    const isSameText = disk?.kind === "text" && asked.kind === "text" && encode(disk) === encode(asked);
+    if (disk === asked || isSameText) this.keepMine();
   }
 
   /** The user chooses `conflict` over the text. */
@@ -124,8 +132,12 @@ export class Copy {
     this.draft.update();
   }
 
-  /** For `Copies`. A browser tab that only shows a draft follows it. One in which the user typed keeps its own text. */
+  /**
+   * For `Copies`. A browser tab that only shows a draft follows it to its next state. One in which the user typed keeps
+   * its own text. If the draft was removed with no next state, the text is stored again, since nobody gave it up here.
+   */
   handleDraftChange({ removed, added }: DraftChange): void {
+    // This must be read first, because `forget` makes the text count as not stored.
     const wasStored = !this.draft.atRisk;
     if (!this.draft.forget(removed)) return;
     if (added && wasStored && !this.typedHere) {
@@ -149,7 +161,7 @@ export class Copy {
 
   private async write(): Promise<boolean> {
     // The disk's own condition compares only size and time, which a change can keep. So compare the content first.
-    if (this.dirty.value) await this.catchUp();
+    if (this.dirty.value) await this.readDisk();
     const [text, base] = [this.text.value, this.base.value];
     if (!text || !base || !this.dirty.value || this.closed.signal.aborted) return true;
     if (this.conflict.value) return false;
@@ -158,29 +170,37 @@ export class Copy {
     // From here on the disk may hold either text, so an undo back to the old one must not count as clean.
     this.base.value = { ...base, text: undefined };
     const version = await this.ports.disk.write(this.path, encode(decoded), base.version);
-    if (version) this.rebase({ version, format: base.format, fingerprint: fingerprint(decoded), text });
-    else await this.catchUp();
+    if (version) this.setBaseAndConflict({ version, format: base.format, fingerprint: fingerprint(decoded), text });
+    else await this.readDisk();
+    // A refused write is a success too if the disk already holds this text.
     return version !== undefined || !this.dirty.value;
   }
 
   /** The version that is known to be on disk, if it is too large to read again without need. */
   private versionToSkip(): Version | undefined {
-    const [showing, base, conflict] = [this.showing.value, this.base.value, this.conflict.value];
-    const shown = "info" in showing ? showing.info : base?.text && base.version;
-    const known = conflict ? conflict.info : shown;
+    const known = this.knownVersion();
     return known && known.size > ALWAYS_READ_BYTES ? known : undefined;
   }
 
-  private async catchUp(unless?: Version): Promise<void> {
+  private knownVersion(): Version | null {
+    const [showing, base, conflict] = [this.showing.value, this.base.value, this.conflict.value];
+    if (conflict) return conflict.info;
+    if ("info" in showing) return showing.info;
+    if (base?.text !== undefined) return base.version;
+    return null;
+  }
+
+  private async readDisk(unless?: Version): Promise<void> {
     const { path } = this;
     const { signal } = this.closed;
     if (signal.aborted) return;
     const showProgress = (done: number, total: number) => {
       this.showing.value = { kind: "loading", done, total };
     };
-    const onProgress = this.showing.value.kind === "loading" ? showProgress : undefined;
-    const disk = await this.ports.disk.read(path, { unless, onProgress, signal });
-    if (path !== this.path) await this.catchUp();
+    const isFirstRead = ["loading", "failed"].includes(this.showing.value.kind);
+    const onProgress = isFirstRead ? showProgress : undefined;
+    const disk = await this.ports.disk.read(path, { unless, isFirstRead, onProgress, signal });
+    if (path !== this.path) await this.readDisk();
     else if (disk && !signal.aborted) this.handleDisk(disk);
   }
 
@@ -192,9 +212,9 @@ export class Copy {
       return;
     }
     const agreed = agreedBase(text, base, disk);
-    if (agreed) this.rebase(agreed);
+    if (agreed) this.setBaseAndConflict(agreed);
     // The disk no longer holds the base, so even a text that equals it is the last copy.
-    else this.rebase({ ...base, text: undefined }, disk);
+    else this.setBaseAndConflict({ ...base, text: undefined }, disk);
   }
 
   /** Shows the disk's version in place of whatever showed. */
@@ -203,24 +223,28 @@ export class Copy {
     batch(() => {
       this.text.value = base?.text;
       this.showing.value = disk.kind === "text" ? { kind: "text" } : disk;
-      this.rebase(base);
+      this.setBaseAndConflict(base);
     });
   }
 
   private restore(draft: StoredDraft): void {
     const { text, format } = decode(draft.content);
     const [before, base] = [this.base.value, { version: draft.base, format, fingerprint: draft.baseFingerprint }];
-    const isAsKnown = before && sameBase(before, base) && draft.path === this.path;
+    const hasSameBaseAndPath = before && sameBase(before, base) && draft.path === this.path;
     batch(() => {
       this.location.value = draft.path;
       this.text.value = toText(text);
       this.showing.value = { kind: "text" };
-      if (!isAsKnown) this.base.value = base;
+      if (!hasSameBaseAndPath) {
+        this.base.value = base;
+        // The conflict was with the old base. The read below finds it again if it still holds.
+        this.conflict.value = undefined;
+      }
     });
-    if (before && !isAsKnown) void this.sync();
+    if (before && !hasSameBaseAndPath) void this.sync();
   }
 
-  private rebase(base: Base | undefined, conflict?: OnDisk): void {
+  private setBaseAndConflict(base: Base | undefined, conflict?: OnDisk): void {
     batch(() => {
       this.base.value = base;
       this.conflict.value = conflict;
@@ -237,7 +261,7 @@ function baseOf(disk: OnDisk & { kind: "text" }, held: Decoded): Base & { text: 
 /** The base from now on, if `disk` holds nothing that saving `text` would lose: either the old base, or `text`. */
 function agreedBase(text: Text, base: Base, disk: OnDisk): Base | undefined {
   if (disk.kind !== "text") return disk.kind === "missing" && !base.version ? base : undefined;
-  const found = baseOf(disk, inTermsOf(base.format, disk));
+  const found = baseOf(disk, withLineEndsOf(base.format, disk));
   const unchanged = base.fingerprint ? base.fingerprint === found.fingerprint : sameVersion(base.version, disk.info);
   return unchanged || base.text?.eq(found.text) || text.eq(found.text) ? found : undefined;
 }

@@ -51,7 +51,7 @@ export class DraftKeeper {
     this.stored = this.unsaved();
   }
 
-  /** Notes that another browser tab has removed these drafts. Gives true if the text is no longer stored for that. */
+  /** Notes that another browser tab has removed these drafts. Gives true if the last one of this text went. */
   forget(removed: DraftKey[]): boolean {
     const had = this.keys.length;
     this.keys = this.keys.filter((key) => !removed.some(({ path, id }) => path === key.path && id === key.id));
@@ -69,7 +69,8 @@ export class DraftKeeper {
 
   private readonly write = coalesce(async () => {
     const [unsaved, removed] = [this.unsaved(), this.keys];
-    if (unsaved ? this.stored && isSame(unsaved, this.stored) : removed.length === 0) return;
+    const isUpToDate = unsaved ? this.stored && isSame(unsaved, this.stored) : removed.length === 0;
+    if (isUpToDate) return;
     const added = unsaved && toDraft(unsaved);
     // Set before the write, since another tab may find the new draft and remove it before the write reports back.
     this.adopt(added ? [added] : []);

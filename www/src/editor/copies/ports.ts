@@ -11,7 +11,8 @@ export const sameVersion = (a: Version | null, b: Version | null) => a?.size ===
 export interface ReadOptions {
   /** If the file still has this size and time, it is not read, and the result is `undefined`. */
   unless?: Version;
-  /** Given for the first read of a file, which the user is waiting for. */
+  /** Nothing of the file is shown yet, so the user is waiting for this read. */
+  isFirstRead: boolean;
   onProgress?(done: number, total: number): void;
   signal: AbortSignal;
 }
@@ -38,7 +39,7 @@ export interface DraftChange {
 }
 
 export interface DraftStore {
-  /** Also passes the change to `Copies.handleDraftChange` in every other browser tab. */
+  /** A change that removes a draft also goes to `Copies.handleDraftChange` in every other browser tab. */
   apply(change: DraftChange): Promise<void>;
 }
 
