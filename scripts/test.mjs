@@ -5,7 +5,7 @@ import { runJob } from "./lib/jobs.mjs";
 import { filesOutside } from "./lib/leftovers.mjs";
 import { build } from "./lib/parts.mjs";
 import { TARGET } from "./lib/paths.mjs";
-import { announce, capture, main, run, Stop } from "./lib/shell.mjs";
+import { allFinished, announce, capture, main, run, Stop } from "./lib/shell.mjs";
 import { ensureTools, missingTools } from "./lib/tools.mjs";
 
 /** @typedef {import("./lib/jobs.mjs").Job} Job */
@@ -85,8 +85,7 @@ async function prepare(areas, moreTools, builds) {
   // Before anything slow starts, so that the user hears at once of what only they can install.
   missingTools(["cc", ...tools]);
   await ensureTools(["cc"]);
-  const results = await Promise.allSettled([prepareAreas(areas, tools), build(["relay"])]);
-  for (const result of results) if (result.status === "rejected") throw result.reason;
+  await allFinished([prepareAreas(areas, tools), build(["relay"])]);
   await build();
 }
 

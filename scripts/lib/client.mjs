@@ -3,7 +3,7 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync,
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { CARGO_HOME, ROOT, TARGET } from "./paths.mjs";
-import { run, Stop } from "./shell.mjs";
+import { announce, run, Stop } from "./shell.mjs";
 import { whenChanged } from "./stamps.mjs";
 import { ensurePackages, ensureTools } from "./tools.mjs";
 
@@ -38,18 +38,19 @@ function pathRemapping() {
 /** Leaves the module and its glue in client-wasm/js/generated/. */
 export async function buildWasm() {
   await ensurePackages();
-  await ensureTools(["cc", `rust:${WASM_TARGET}`, "wasm-bindgen"]);
+  await ensureTools(["cc", `rust:${WASM_TARGET}`]);
   // So that the crates are there to be found.
-  await run("cargo", ["fetch", "--target", WASM_TARGET]);
-  await run("cargo", ["build", "-p", "pi-env-wasm", "--profile", "wasm", "--target", WASM_TARGET, ...pathRemapping()]);
+  await run("cargo", ["fetch", "--quiet", "--target", WASM_TARGET]);
+  announce("Compiling the client to WebAssembly");
+  // These are quiet, since the native build may be drawing its progress bar meanwhile.
+  const forWasm = ["--profile", "wasm", "--target", WASM_TARGET, ...pathRemapping()];
+  await run("cargo", ["build", "--quiet", "-p", "pi-env-wasm", ...forWasm]);
 
   const compiled = join(TARGET, WASM_TARGET, "wasm/pi_env_wasm.wasm");
   const module = join(GENERATED, "core_bg.wasm");
-  const paths = { inputs: [compiled, "scripts/lib/client.mjs"], outputs: [`${module}.gz`] };
+  const paths = { inputs: [compiled, "client-wasm/bindgen", "scripts/lib/client.mjs"], outputs: [`${module}.gz`] };
   await whenChanged("Binding and shrinking the wasm", paths, async () => {
-    // Bundlers would follow the default path, and warn or copy a file that nothing loads.
-    const options = ["--target", "web", "--omit-default-module-path", "--out-name", "core"];
-    await run("wasm-bindgen", [...options, "--out-dir", GENERATED, compiled]);
+    await run("cargo", ["run", "--quiet", "-p", "pi-env-bindgen", "--", compiled, GENERATED]);
     // It describes the module's exports, whereas importing the file gives a compiled module.
     rmSync(`${module}.d.ts`);
     await run("wasm-opt", [...SHRINKING, module, "-o", module]);

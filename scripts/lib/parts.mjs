@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { buildClient, buildWasm } from "./client.mjs";
 import { RELEASE } from "./paths.mjs";
-import { run, Stop } from "./shell.mjs";
+import { allFinished, announce, run, Stop } from "./shell.mjs";
 import { whenChanged } from "./stamps.mjs";
 import { ensurePackages, ensureTools } from "./tools.mjs";
 
@@ -22,7 +22,7 @@ export function crossBuild(platforms) {
  * @param {boolean} withRelay
  */
 async function buildBinaries(withRelay) {
-  await ensureTools(["cc"]);
+  announce(withRelay ? "Compiling the relay and the daemon" : "Compiling the daemon");
   await run("cargo", ["build", "--release", "-p", "pi-env", ...(withRelay ? ["-p", "pi-env-relay"] : [])]);
   // The relay prefers that file to the one just built, so it must not be left stale.
   if (existsSync(join(RELEASE, "daemons", `pi-env-${OWN_PLATFORM}`))) await crossBuild([OWN_PLATFORM]);
@@ -45,18 +45,23 @@ async function buildIde() {
   });
 }
 
-/** @type {Record<string, (chosen: string[]) => Promise<void> | undefined>} */
-const PARTS = {
-  daemon: (chosen) => (chosen.includes("relay") ? undefined : buildBinaries(false)),
-  relay: () => buildBinaries(true),
-  wasm: buildWasm,
-  client: buildClient,
-  ide: buildIde,
-};
+const PARTS = ["daemon", "relay", "wasm", "client", "ide"];
 
-/** @param {string[]} [names] */
+/**
+ * The native parts and the web parts do not depend on each other, so they are built side by side.
+ * @param {string[]} [names]
+ */
 export async function build(names = ["daemon", "relay", "client", "ide"]) {
-  const unknown = names.find((name) => !Object.hasOwn(PARTS, name));
-  if (unknown) throw new Stop(`no part is named "${unknown}"; choose among ${Object.keys(PARTS).join(", ")}`);
-  for (const [name, buildPart] of Object.entries(PARTS)) if (names.includes(name)) await buildPart(names);
+  const unknown = names.find((name) => !PARTS.includes(name));
+  if (unknown) throw new Stop(`no part is named "${unknown}"; choose among ${PARTS.join(", ")}`);
+  const buildNative = async () => {
+    if (names.includes("daemon") || names.includes("relay")) await buildBinaries(names.includes("relay"));
+  };
+  const buildWeb = async () => {
+    if (names.includes("client")) await buildClient();
+    else if (names.includes("wasm")) await buildWasm();
+    if (names.includes("ide")) await buildIde();
+  };
+  await ensureTools(["cc"]);
+  await allFinished([buildNative(), buildWeb()]);
 }

@@ -36,6 +36,14 @@ export async function main(body) {
 }
 
 /**
+ * Like `Promise.all`, but a failure is thrown only once all have ended, so that none writes on after its message.
+ * @param {Promise<unknown>[]} tasks
+ */
+export async function allFinished(tasks) {
+  for (const result of await Promise.allSettled(tasks)) if (result.status === "rejected") throw result.reason;
+}
+
+/**
  * Shows progress. It goes to stderr, like the output of `run`, since stdout is for results such as the link to open.
  * @param {string} text
  */
