@@ -1,4 +1,5 @@
-/** What the core borrows for one connection: a clock, randomness, a socket and a timer. No method may throw. */
+/** What the core borrows for one connection: a clock, randomness, deflate, a socket and a timer. No method may throw. */
+import { deflate, inflate } from "./deflate.js";
 import { type Failure, messageOf, shielded } from "./errors.js";
 import { Core } from "./generated/core.js";
 import type { ConnectionState, ConnectOptions, SocketLike } from "./options.js";
@@ -34,6 +35,8 @@ export class Runtime {
   readonly isForeign = markRequest();
   #dial: Dial | undefined;
   #timer: { at: number; id: ReturnType<typeof setTimeout> } | undefined;
+  readonly deflate = deflate;
+  readonly inflate = inflate;
   readonly #wake = (): void => this.core?.wokeUp();
 
   /** Throws if the URL is of no use, or at the top level of a worker. */

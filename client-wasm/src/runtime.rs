@@ -6,7 +6,7 @@ use std::cell::RefCell;
 
 use pi_env_client::ops::write::Source;
 use pi_env_client::ops::{Listener, Sink};
-use pi_env_client::{Call, Failure, Host, Outcome, code};
+use pi_env_client::{Call, Codec, Failure, Host, Outcome, code};
 use pi_env_protocol::event::{Event, OutputStream, Skipped};
 use wasm_bindgen::prelude::*;
 
@@ -14,7 +14,7 @@ use crate::values::{self, Args, Record};
 
 #[wasm_bindgen]
 extern "C" {
-    /// A clock, randomness, a socket and a timer.
+    /// A clock, randomness, deflate, a socket and a timer.
     #[wasm_bindgen(typescript_type = "object")]
     pub type Runtime;
     #[wasm_bindgen(method)]
@@ -23,6 +23,10 @@ extern "C" {
     fn fill_random(this: &Runtime, bytes: &mut [u8]);
     #[wasm_bindgen(method, js_name = parseUrl)]
     fn url_parts(this: &Runtime, url: &str) -> JsValue;
+    #[wasm_bindgen(method, js_name = deflate)]
+    fn deflated(this: &Runtime, data: &[u8], level: u8) -> Option<Vec<u8>>;
+    #[wasm_bindgen(method, js_name = inflate)]
+    fn inflated(this: &Runtime, data: &[u8], max_bytes: usize) -> Option<Vec<u8>>;
     #[wasm_bindgen(method, js_name = askToken)]
     pub(crate) fn ask_token(this: &Runtime, socket: u32);
     #[wasm_bindgen(method)]
@@ -60,6 +64,17 @@ extern "C" {
     fn copy(this: &Caller, content: &js_sys::Uint8Array) -> Option<js_sys::Uint8Array>;
     #[wasm_bindgen(method)]
     pub(crate) fn notify(this: &Caller, news: JsValue);
+}
+
+impl Codec for Runtime {
+    fn deflate(&self, data: &[u8], level: u8) -> Vec<u8> {
+        // A result that is no smaller is never sent.
+        self.deflated(data, level).unwrap_or_else(|| data.to_vec())
+    }
+
+    fn inflate(&self, data: &[u8], max_bytes: usize) -> Option<Vec<u8>> {
+        self.inflated(data, max_bytes)
+    }
 }
 
 impl Host for Runtime {

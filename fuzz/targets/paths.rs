@@ -9,6 +9,8 @@ use pi_env_protocol::reply::Hello;
 /// Hands over what follows the scheme unchecked, which is more than a real URL parser ever would.
 struct LaxHost;
 
+impl pi_env_client::Codec for LaxHost {}
+
 impl Host for LaxHost {
     fn random(&self) -> u128 {
         0

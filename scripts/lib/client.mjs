@@ -1,19 +1,23 @@
 // The npm package: Rust to wasm, wasm to glue, and TypeScript to dist/.
-import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { CARGO_HOME, ROOT, TARGET } from "./paths.mjs";
+import { ROOT, TARGET } from "./paths.mjs";
 import { announce, run, Stop } from "./shell.mjs";
 import { whenChanged } from "./stamps.mjs";
 import { ensurePackages, ensureTools } from "./tools.mjs";
 
 const SOURCE = join(ROOT, "client-wasm/js");
 const GENERATED = join(SOURCE, "generated");
+const MODULE = join(GENERATED, "core_bg.wasm");
 const DIST = join(ROOT, "dist");
 const WASM_TARGET = "wasm32-unknown-unknown";
 
 /** Tuned for the size after gzip, which gains when like functions stay separate and stand side by side. */
 const SHRINKING = [
+  // These two rebuild the control flow, which suits the state machines of async functions.
+  "--flatten",
+  "--rereloop",
   "-Oz",
   // A second round shrinks what the first has uncovered.
   "-Oz",
@@ -27,34 +31,26 @@ const SHRINKING = [
   "--strip-target-features",
 ];
 
-/** Panic messages would otherwise ship the folders where this machine keeps its crates. */
-function pathRemapping() {
-  const sources = join(CARGO_HOME, "registry/src");
-  const registries = existsSync(sources) ? readdirSync(sources) : [];
-  const flags = registries.map((registry) => `--remap-path-prefix=${join(sources, registry)}=`);
-  return ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(flags)}`];
-}
+/** LLVM would merge all operations into four huge functions, which gzip to 2 KB more. */
+const LIMIT_INLINING = "-Cllvm-args=--inline-max-stacksize=24";
 
 /** Leaves the module and its glue in client-wasm/js/generated/. */
 export async function buildWasm() {
   await ensurePackages();
   await ensureTools(["cc", `rust:${WASM_TARGET}`]);
-  // So that the crates are there to be found.
-  await run("cargo", ["fetch", "--quiet", "--target", WASM_TARGET]);
   announce("Compiling the client to WebAssembly");
-  // These are quiet, since the native build may be drawing its progress bar meanwhile.
-  const forWasm = ["--profile", "wasm", "--target", WASM_TARGET, ...pathRemapping()];
-  await run("cargo", ["build", "--quiet", "-p", "pi-env-wasm", ...forWasm]);
+  // This is quiet, since the native build may be drawing its progress bar meanwhile.
+  const forWasm = ["--profile", "wasm", "--target", WASM_TARGET];
+  await run("cargo", ["rustc", "--quiet", "-p", "pi-env-wasm", ...forWasm, "--", LIMIT_INLINING]);
 
   const compiled = join(TARGET, WASM_TARGET, "wasm/pi_env_wasm.wasm");
-  const module = join(GENERATED, "core_bg.wasm");
-  const paths = { inputs: [compiled, "client-wasm/bindgen", "scripts/lib/client.mjs"], outputs: [`${module}.gz`] };
+  const paths = { inputs: [compiled, "client-wasm/bindgen", "scripts/lib/client.mjs"], outputs: [`${MODULE}.gz`] };
   await whenChanged("Binding and shrinking the wasm", paths, async () => {
     await run("cargo", ["run", "--quiet", "-p", "pi-env-bindgen", "--", compiled, GENERATED]);
     // It describes the module's exports, whereas importing the file gives a compiled module.
-    rmSync(`${module}.d.ts`);
-    await run("wasm-opt", [...SHRINKING, module, "-o", module]);
-    writeFileSync(`${module}.gz`, gzipSync(readFileSync(module), { level: 9 }));
+    rmSync(`${MODULE}.d.ts`);
+    await run("wasm-opt", [...SHRINKING, MODULE, "-o", MODULE]);
+    writeFileSync(`${MODULE}.gz`, gzipSync(readFileSync(MODULE), { level: 9 }));
   });
 }
 
@@ -72,7 +68,8 @@ async function bundle() {
   // Not installed yet when this file is loaded on a fresh clone.
   const { build } = await import("esbuild");
   mkdirSync(DIST, { recursive: true });
-  copyFileSync(join(GENERATED, "core_bg.wasm"), join(DIST, "core.wasm"));
+  copyFileSync(MODULE, join(DIST, "core.wasm"));
+  copyFileSync(join(ROOT, "node_modules/fflate/LICENSE"), join(DIST, "fflate.LICENSE"));
   await build({
     absWorkingDir: SOURCE,
     entryPoints: {
@@ -83,7 +80,8 @@ async function bundle() {
     },
     outdir: DIST,
     bundle: true,
-    packages: "external",
+    // Only the peers stay outside. fflate goes in, so that the package has no dependency of its own.
+    external: Object.keys(JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")).peerDependencies),
     platform: "neutral",
     target: "es2022",
     loader: { ".gz": "base64" },

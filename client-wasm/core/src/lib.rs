@@ -12,6 +12,7 @@ mod exchange;
 mod failure;
 mod handover;
 mod heartbeat;
+mod hex;
 mod json;
 mod link;
 pub mod ops;
@@ -30,10 +31,11 @@ pub use call::{Call, CallId, Cost, Signal};
 pub use client::{Client, Options, Stats};
 pub use failure::{Failure, Outcome, code};
 pub use link::{Effect, SocketId, Status};
+pub use pi_env_flow::Codec;
 pub use pi_env_link::Millis;
 
 /// What the client borrows from the runtime around it.
-pub trait Host {
+pub trait Host: Codec {
     /// 128 bits that nobody can guess.
     fn random(&self) -> u128;
 

@@ -38,9 +38,9 @@ impl Call {
         let sample_bytes = self.state().session.scheduler.lane(Direction::Up).window.sample_bytes();
         let sample = source.read(offset, rest.min(sample_bytes))?;
         let (ratio, length) = {
-            let mut state = self.state();
+            let state = &mut *self.state();
             let window = &state.session.scheduler.lane(Direction::Up).window;
-            let ratio = window.ratio_of(&sample);
+            let ratio = window.ratio_of(&sample, &state.host);
             let length = match extent {
                 Extent::Piece => window.piece_bytes(ratio),
                 Extent::Window => window.window_bytes(ratio),

@@ -1,6 +1,7 @@
 //! A [`Core`] joined to the host in `host.js`.
 
 use js_sys::{Promise, Reflect, Uint8Array};
+use pi_env_client::Codec;
 use pi_env_wasm::Core;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
@@ -10,7 +11,7 @@ extern "C" {
     #[derive(Clone)]
     pub type Host;
     #[wasm_bindgen(constructor)]
-    fn new(url: Option<&str>, token: &str) -> Host;
+    fn new(url: Option<&str>, token: &str, inflate: JsValue) -> Host;
     #[wasm_bindgen(method)]
     fn attach(this: &Host, core: Core);
     #[wasm_bindgen(method)]
@@ -28,12 +29,20 @@ extern "C" {
     fn eval(source: &str) -> JsValue;
 }
 
+/// The package inflates with a JavaScript library, which these tests cannot import.
+struct DefaultCodec;
+
+impl Codec for DefaultCodec {}
+
+type Inflate = dyn Fn(Vec<u8>, usize) -> Option<Vec<u8>>;
+
 /// Closed when dropped.
 pub struct Connection(pub Host);
 
 impl Connection {
     pub fn new(url: Option<&str>, token: &str) -> Self {
-        let host = Host::new(url, token);
+        let inflate = Closure::<Inflate>::new(|data: Vec<u8>, max_bytes| DefaultCodec.inflate(&data, max_bytes));
+        let host = Host::new(url, token, inflate.into_js_value());
         host.attach(Core::new(JsValue::from(host.clone()).unchecked_into(), "ssh".into(), None, false));
         Self(host)
     }

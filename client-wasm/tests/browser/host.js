@@ -5,8 +5,9 @@ export class Host {
   #calls = 0;
 
   /** Without a `url`, every dial fails. */
-  constructor(url, token) {
+  constructor(url, token, inflate) {
     Object.assign(this, { url, token });
+    this.inflate = (view, maxBytes) => inflate(view.slice(), maxBytes);
   }
 
   attach(core) {
@@ -46,6 +47,7 @@ export class Host {
 
   now = () => performance.now();
   fillRandom = (bytes) => crypto.getRandomValues(bytes);
+  deflate() {}
   log() {}
 
   askToken(id) {
@@ -76,8 +78,8 @@ export class Host {
     this.status = status;
   }
 
-  awaitNextTask() {
-    setTimeout(() => this.core.nextTaskBegan());
+  awaitTaskEnd() {
+    queueMicrotask(() => this.core.taskEnds());
   }
 
   wakeAt(time) {

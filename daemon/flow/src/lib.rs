@@ -4,12 +4,14 @@
 //! pieces, with [`Turns`] deciding whose piece is next. The daemon's [`Sender`] joins the two, and cuts large frames
 //! into parts, which a [`Joiner`] at the other end puts together again.
 
+mod codec;
 mod joiner;
 mod sender;
 mod size;
 mod turns;
 mod window;
 
+pub use codec::{Codec, NativeCodec};
 pub use joiner::Joiner;
 pub use sender::{Outgoing, Sender};
 pub use size::{Size, looks_random};

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use pi_env_protocol::{Frame, FrameError, FrameType, RequestId};
 
-use crate::{Millis, Size, Turns, Window};
+use crate::{Millis, NativeCodec, Size, Turns, Window};
 
 /// A reply up to this size, with nothing of its request ahead of it, is not paced: the client has asked for each one.
 const SMALL_REPLY_BYTES: usize = 1024;
@@ -267,7 +267,8 @@ impl<T> Sender<T> {
             return;
         };
         self.turns.join(id, false);
-        let ratio = self.window.ratio_of(if frame.divisible().is_empty() { frame.json() } else { frame.divisible() });
+        let data = if frame.divisible().is_empty() { frame.json() } else { frame.divisible() };
+        let ratio = self.window.ratio_of(data, &NativeCodec);
         if let Some(piece) = frame.split_off(self.window.piece_bytes(ratio)).or_else(|| self.pop_frame(id)) {
             self.release(now, piece, ratio);
         }

@@ -2,6 +2,8 @@
 
 use std::ops::{Add, Mul, Sub};
 
+use crate::codec::Codec;
+
 /// Less than this is not deflated.
 const MIN_SAMPLE_BYTES: usize = 512;
 /// Data counts as random if two of its bytes are equal less than once in this many times. For random bytes that is once
@@ -68,11 +70,11 @@ impl Mul<f64> for Size {
 }
 
 /// The share of its size to which `sample` deflates at this level of effort.
-pub(crate) fn deflate_ratio(sample: &[u8], level: u8) -> f64 {
+pub(crate) fn deflate_ratio(sample: &[u8], level: u8, codec: &impl Codec) -> f64 {
     if sample.len() < MIN_SAMPLE_BYTES || looks_random(sample) {
         return 1.0;
     }
-    (miniz_oxide::deflate::compress_to_vec(sample, level).len() as f64 / sample.len() as f64).min(1.0)
+    (codec.deflate(sample, level).len() as f64 / sample.len() as f64).min(1.0)
 }
 
 /// Spots compressed and encrypted data, on which deflate is at its slowest, from a sample's byte frequencies.

@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use pi_env_protocol::Frame;
 
 use crate::size::deflate_ratio;
-use crate::{Millis, Size};
+use crate::{Codec, Millis, Size};
 
 /// What may be sent before anything is known of the path. It takes 1.5 s at 64 kbit/s, and holds most source files.
 pub const FIRST_WINDOW: Size = Size { deflated: 12.0 * 1024.0, plain: 128.0 * 1024.0 };
@@ -185,9 +185,9 @@ impl Window {
     }
 
     /// Estimates the share of its size to which `data` deflates.
-    pub fn ratio_of(&self, data: &[u8]) -> f64 {
+    pub fn ratio_of(&self, data: &[u8], codec: &impl Codec) -> f64 {
         let level = if self.limit.deflated > FAST_WINDOW_BYTES { 1 } else { 6 };
-        deflate_ratio(&data[..data.len().min(self.sample_bytes())], level)
+        deflate_ratio(&data[..data.len().min(self.sample_bytes())], level, codec)
     }
 
     /// The plain size of the next piece, for data that deflates by `ratio`.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use pi_env_flow::looks_random;
+use pi_env_flow::{Codec, looks_random};
 
 /// The most stream bytes in one segment, before deflating.
 pub const MAX_DATA_BYTES: usize = 256 * 1024;
@@ -27,15 +27,22 @@ pub enum LinkError {
     BadAcknowledgement,
 }
 
-impl fmt::Display for LinkError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+impl LinkError {
+    /// The error in words. Unlike `to_string`, this brings no formatting code into the wasm module.
+    pub fn describe(self) -> &'static str {
+        match self {
             Self::Malformed => "a message is not of the link protocol",
             Self::BadData => "a message does not inflate to 256 KiB or less",
             Self::Gap => "a message is missing",
             Self::Overrun => "a message overruns the window",
             Self::BadAcknowledgement => "an acknowledgement does not match what was sent",
-        })
+        }
+    }
+}
+
+impl fmt::Display for LinkError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.describe())
     }
 }
 
@@ -98,11 +105,9 @@ impl<'a> Segment<'a> {
         bytes
     }
 
-    pub(crate) fn data(&self) -> Result<Cow<'a, [u8]>, LinkError> {
+    pub(crate) fn data(&self, codec: &impl Codec) -> Result<Cow<'a, [u8]>, LinkError> {
         match self.kind {
-            Kind::Deflated => miniz_oxide::inflate::decompress_to_vec_with_limit(self.body, MAX_DATA_BYTES)
-                .map(Cow::Owned)
-                .map_err(|_| LinkError::BadData),
+            Kind::Deflated => codec.inflate(self.body, MAX_DATA_BYTES).map(Cow::Owned).ok_or(LinkError::BadData),
             _ if self.body.len() > MAX_DATA_BYTES => Err(LinkError::BadData),
             _ => Ok(Cow::Borrowed(self.body)),
         }
@@ -110,12 +115,12 @@ impl<'a> Segment<'a> {
 }
 
 /// Deflates the data of an encoded plain segment, if that pays.
-pub(crate) fn deflate(message: &mut Vec<u8>, level: u8) {
+pub(crate) fn deflate(message: &mut Vec<u8>, level: u8, codec: &impl Codec) {
     let data = &message[HEADER_BYTES..];
     if data.len() < MIN_DEFLATE_BYTES || looks_random(data) {
         return;
     }
-    let deflated = miniz_oxide::deflate::compress_to_vec(data, level);
+    let deflated = codec.deflate(data, level);
     if deflated.len() < data.len() - data.len() / 16 {
         message.truncate(HEADER_BYTES);
         message.extend_from_slice(&deflated);

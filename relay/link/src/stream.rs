@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use pi_env_flow::{Codec, NativeCodec};
+
 use crate::Millis;
 use crate::backlog::Backlog;
 use crate::message::{self, Kind, LinkError, Segment};
@@ -25,7 +27,8 @@ pub struct Traffic {
 ///
 /// It starts detached. After every call that changes it, send what [`Stream::poll_outgoing`] gives.
 #[derive(Debug)]
-pub struct Stream {
+pub struct Stream<C = NativeCodec> {
+    codec: C,
     attached: bool,
     backlog: Backlog,
     pace: Pace,
@@ -48,7 +51,15 @@ pub struct Stream {
 impl Stream {
     /// The peer may be `window_bytes` (at least 256 KiB) ahead of [`Stream::consume`].
     pub fn new(window_bytes: usize) -> Self {
+        Self::with_codec(window_bytes, NativeCodec)
+    }
+}
+
+impl<C: Codec> Stream<C> {
+    /// Like [`Stream::new`], with another implementation of deflate.
+    pub fn with_codec(window_bytes: usize, codec: C) -> Self {
         Self {
+            codec,
             attached: false,
             backlog: Backlog::default(),
             pace: Pace::new(),
@@ -138,7 +149,7 @@ impl Stream {
         if segment.offset > self.received {
             return Err(LinkError::Gap);
         }
-        let data = segment.data()?;
+        let data = segment.data(&self.codec)?;
         let end = segment.offset + data.len() as u64;
         if end > self.window_end() {
             return Err(LinkError::Overrun);
@@ -230,7 +241,7 @@ impl Stream {
         self.backlog.advance(size, |bytes| message.extend_from_slice(bytes));
         self.highest_sent = self.highest_sent.max(self.backlog.cursor());
         self.traffic_out.stream_bytes += size as u64;
-        message::deflate(&mut message, self.pace.deflate_level());
+        message::deflate(&mut message, self.pace.deflate_level(), &self.codec);
         if size as u64 >= ACKNOWLEDGE_BYTES {
             self.pace.sent(now, self.backlog.cursor(), message.len());
         }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
+use pi_env_flow::{Codec, NativeCodec};
 use pi_env_link::{LinkError, MAX_MESSAGE_BYTES, Message, Stream};
 
 const WINDOW_BYTES: usize = 256 * 1024;
@@ -85,7 +86,7 @@ fn a_peer_that_breaks_the_rules_is_named() {
     let segment = |kind: u8, offset: u64, received: u64, body: &[u8]| {
         [&[kind][..], &offset.to_be_bytes(), &received.to_be_bytes(), &[0; 8], body].concat()
     };
-    let bomb = miniz_oxide::deflate::compress_to_vec(&vec![0; WINDOW_BYTES + 1], 6);
+    let bomb = NativeCodec.deflate(&vec![0; WINDOW_BYTES + 1], 6);
     let mut stream = Stream::new(WINDOW_BYTES);
     assert_eq!(deliver(&mut stream, &segment(0, 0, 0, b"ab")), Ok(b"ab".to_vec()));
     assert_eq!(deliver(&mut stream, &segment(0, 1, 0, b"bc")), Ok(b"c".to_vec()));

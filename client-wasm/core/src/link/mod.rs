@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use pi_env_link::control::{ClientControl, HostKey, HostKeyAction, HostKeys, OpenMode, Opened, RelayControl};
-use pi_env_link::{LINK_VERSION, Message, Millis, Segment, Stream};
+use pi_env_link::{LINK_VERSION, LinkError, Message, Millis, Segment, Stream};
 use pi_env_protocol::Frame;
 use pi_env_protocol::reply::Hello;
 
@@ -71,7 +71,7 @@ pub struct Link {
 impl Link {
     pub fn new(host: Rc<dyn Host>, options: Options) -> Self {
         Self {
-            session: LinkSession::new(&*host, options.ticket.as_deref()),
+            session: LinkSession::new(&host, options.ticket.as_deref()),
             host,
             target: options.target,
             can_renew: options.can_renew,
@@ -102,7 +102,7 @@ impl Link {
         self.session.ticket()
     }
 
-    pub fn stream(&self) -> &Stream {
+    pub fn stream(&self) -> &Stream<Rc<dyn Host>> {
         &self.session.stream
     }
 
@@ -189,14 +189,14 @@ impl Link {
                 crate::json::read(json).map_or(Ok(()), |control| self.handle_control(now, control))
             }
             Ok(Message::Segment(segment)) => self.handle_segment(now, segment),
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(error.describe()),
         };
         if let Err(cause) = handled {
-            self.abandon(&["the link is corrupt: ", &cause, "; check that `url` is that of a relay"].concat());
+            self.abandon(&["the link is corrupt: ", cause, "; check that `url` is that of a relay"].concat());
         }
     }
 
-    fn handle_control(&mut self, now: Millis, control: RelayControl<Hello>) -> Result<(), String> {
+    fn handle_control(&mut self, now: Millis, control: RelayControl<Hello>) -> Result<(), &'static str> {
         match control {
             RelayControl::Working {} => self.outage.reached_relay = true,
             RelayControl::Log(text) => self.effects.push_back(Effect::Log(text)),
@@ -209,7 +209,7 @@ impl Link {
             }
             RelayControl::Closed(closed) => self.handle_refusal(now, &closed),
             RelayControl::Opened(opened) => {
-                self.session.stream.attach(opened.received).map_err(|error| error.to_string())?;
+                self.session.stream.attach(opened.received).map_err(LinkError::describe)?;
                 self.session.grace_ms = opened.grace_ms as Millis;
                 self.events.push_back(if self.session.is_established() {
                     Event::Resumed
@@ -223,12 +223,12 @@ impl Link {
         Ok(())
     }
 
-    fn handle_segment(&mut self, now: Millis, segment: Segment<'_>) -> Result<(), String> {
+    fn handle_segment(&mut self, now: Millis, segment: Segment<'_>) -> Result<(), &'static str> {
         let LinkSession { stream, decoder, .. } = &mut self.session;
-        let data = stream.handle_segment(now, segment).map_err(|error| error.to_string())?;
+        let data = stream.handle_segment(now, segment).map_err(LinkError::describe)?;
         stream.consume(data.len());
         let mut rest = &data[..];
-        while let Some(frame) = decoder.decode(&mut rest).map_err(|error| error.to_string())? {
+        while let Some(frame) = decoder.decode(&mut rest).map_err(|_| "a frame is malformed, or larger than 16 MiB")? {
             self.events.push_back(Event::Frame(frame));
         }
         Ok(())

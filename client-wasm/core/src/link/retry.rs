@@ -151,6 +151,6 @@ impl Link {
     }
 
     fn replace_session(&mut self, ticket: Option<&str>) {
-        self.session = LinkSession::new(&*self.host, ticket);
+        self.session = LinkSession::new(&self.host, ticket);
     }
 }

@@ -1,10 +1,13 @@
 //! The names and the streams of one session, and the ticket that lets another connection take it over.
 
+use std::rc::Rc;
+
 use pi_env_link::control::{ClientControl, Open, OpenMode};
 use pi_env_link::{LINK_VERSION, Millis, Stream};
 use pi_env_protocol::FrameDecoder;
 
 use crate::Host;
+use crate::hex::fill_with_hex;
 
 /// Frames are taken off the stream as they come, so this only has to exceed what the scheduler asks for.
 const WINDOW_BYTES: usize = 16 * 1024 * 1024;
@@ -19,19 +22,19 @@ pub struct LinkSession {
     dials: u32,
     pub mode: OpenMode,
     pub grace_ms: Millis,
-    pub stream: Stream,
+    pub stream: Stream<Rc<dyn Host>>,
     pub decoder: FrameDecoder,
 }
 
 impl LinkSession {
     /// The session of a ticket, or else one that the relay has yet to start.
-    pub fn new(host: &dyn Host, ticket: Option<&str>) -> Self {
+    pub fn new(host: &Rc<dyn Host>, ticket: Option<&str>) -> Self {
         let (route, id, mode) = match ticket.and_then(parse_ticket) {
             Some((route, id)) => (route.into(), id.into(), OpenMode::Ticket),
-            None => (random_id(host), random_id(host), OpenMode::New),
+            None => (random_id(&**host), random_id(&**host), OpenMode::New),
         };
-        let (stream, decoder) = (Stream::new(WINDOW_BYTES), FrameDecoder::default());
-        Self { route, id, owner: random_id(host), dials: 0, mode, grace_ms: 0.0, stream, decoder }
+        let (stream, decoder) = (Stream::with_codec(WINDOW_BYTES, host.clone()), FrameDecoder::default());
+        Self { route, id, owner: random_id(&**host), dials: 0, mode, grace_ms: 0.0, stream, decoder }
     }
 
     /// Whether the relay has opened it for this owner.
@@ -60,6 +63,5 @@ fn parse_ticket(ticket: &str) -> Option<(&str, &str)> {
 
 /// 32 hex digits that nobody can guess.
 pub fn random_id(host: &dyn Host) -> String {
-    let bits = host.random();
-    format!("{:016x}{:016x}", (bits >> 64) as u64, bits as u64)
+    fill_with_hex("xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx", host.random())
 }

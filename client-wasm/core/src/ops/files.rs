@@ -7,6 +7,7 @@ use pi_env_protocol::{Footprint, code as wire_code};
 
 use super::{FileInfo, Place, exact};
 use crate::exchange::parse;
+use crate::hex::fill_with_hex;
 use crate::path::{Text, text, wire};
 use crate::{Call, Failure, Outcome};
 
@@ -113,11 +114,5 @@ async fn locate(call: &Call, request: Request) -> Outcome<Text> {
 
 /// Version 4.
 fn uuid(bits: u128) -> String {
-    let field = |shift: u32, mask: u64| (bits >> shift) as u64 & mask;
-    let (time, middle, high) = (field(96, 0xffff_ffff), field(80, 0xffff), field(64, 0xfff));
-    format!(
-        "{time:08x}-{middle:04x}-4{high:03x}-{:04x}-{:012x}",
-        field(48, 0x3fff) | 0x8000,
-        field(0, 0xffff_ffff_ffff)
-    )
+    fill_with_hex("xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx", bits)
 }

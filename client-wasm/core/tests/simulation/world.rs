@@ -12,6 +12,8 @@ use crate::relay::Relay;
 
 struct Seeded(RefCell<fastrand::Rng>);
 
+impl pi_env_client::Codec for Seeded {}
+
 impl Host for Seeded {
     fn random(&self) -> u128 {
         self.0.borrow_mut().u128(..)
