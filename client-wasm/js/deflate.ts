@@ -17,7 +17,7 @@ export function deflate(data: Uint8Array, level: number): Uint8Array | undefined
 export function inflate(data: Uint8Array, maxBytes: number): Uint8Array | undefined {
   try {
     // The library drops what does not fit, so one more byte of room is what shows an excess.
-    if (inflated.length !== maxBytes + 1) inflated = new Uint8Array(maxBytes + 1);
+    if (inflated.length <= maxBytes) inflated = new Uint8Array(maxBytes + 1);
     const result = inflateSync(data, { out: inflated });
     return result.length <= maxBytes ? result : undefined;
   } catch {

@@ -72,6 +72,11 @@ impl Codec for Runtime {
         self.deflated(data, level).unwrap_or_else(|| data.to_vec())
     }
 
+    /// A client sends without history, and this keeps the default's library out of the module.
+    fn deflate_after(&self, _: &[u8], data: &[u8], level: u8) -> Vec<u8> {
+        self.deflate(data, level)
+    }
+
     fn inflate(&self, data: &[u8], max_bytes: usize) -> Option<Vec<u8>> {
         self.inflated(data, max_bytes)
     }

@@ -3,13 +3,13 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { describe, test } from "node:test";
-import { inflateRawSync } from "node:zlib";
 import { openProcess, openTerminal } from "pi-env-web";
 import { context, getOrThrow, waitFor } from "../support/index.mjs";
+import { segmentReader } from "../support/segments.mjs";
 import { startCommand, useChain } from "./host.mjs";
 
 const [OLD, NEW] = ["old\n", "the new\ntext\n"];
-const [DEFLATED, CONTROL, SEGMENT_HEAD_BYTES] = [1, "{".charCodeAt(0), 25];
+const CONTROL = "{".charCodeAt(0);
 const WRITE_ON_CUE = `echo ready; until [ -e cue ]; do sleep .02; done; printf '${NEW}' > f; echo written; sleep 600`;
 
 class Gate {
@@ -17,10 +17,14 @@ class Gate {
 
   openSocket = (url) => {
     const socket = new WebSocket(url);
+    const contentOf = segmentReader();
     socket.addEventListener("message", (event) => {
-      if (!this.#held || typeof event.data === "string" || new Uint8Array(event.data)[0] === CONTROL) return;
+      // Messages that `open` hands over again have been read already.
+      if (event.isHandedOver || typeof event.data === "string" || new Uint8Array(event.data)[0] === CONTROL) return;
+      const content = contentOf(event.data);
+      if (!this.#held) return;
       event.stopImmediatePropagation();
-      this.#held.push({ socket, data: event.data });
+      this.#held.push({ socket, data: event.data, content });
     });
     return socket;
   };
@@ -31,17 +35,16 @@ class Gate {
 
   /** Waits until the held part of the daemon's stream matches. */
   holds(pattern) {
-    const content = ({ data }) => {
-      const bytes = Buffer.from(data, SEGMENT_HEAD_BYTES);
-      return new Uint8Array(data)[0] === DEFLATED ? inflateRawSync(bytes) : bytes;
-    };
+    const content = (message) => message.content;
     return waitFor(() => pattern.test(Buffer.concat(this.#held.map(content)).toString()), `${pattern} at the gate`);
   }
 
   open() {
     const held = this.#held;
     this.#held = undefined;
-    for (const { socket, data } of held) socket.dispatchEvent(new MessageEvent("message", { data }));
+    for (const { socket, data } of held) {
+      socket.dispatchEvent(Object.assign(new MessageEvent("message", { data }), { isHandedOver: true }));
+    }
   }
 }
 

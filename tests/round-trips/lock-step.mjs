@@ -1,6 +1,6 @@
 // A virtual link to a real relay. It moves only in whole round trips, so they can be counted without a clock.
 import { setImmediate as nextTask } from "node:timers/promises";
-import { inflateRawSync } from "node:zlib";
+import { segmentReader } from "../support/segments.mjs";
 
 const ROUND_TRIP_MS = 50;
 const [REQUEST, RESULT, ERROR, MARK, RECEIPT] = [1, 2, 3, 65, 66];
@@ -10,9 +10,9 @@ const FULL_WINDOW_SILENCE_MS = 1000;
 /** Finds the type and id of each frame in one direction's messages. */
 function frameReader() {
   let rest = Buffer.alloc(0);
+  const dataOf = segmentReader();
   return (message) => {
-    if (message[0] === "{".charCodeAt(0)) return [];
-    rest = Buffer.concat([rest, message[0] === 1 ? inflateRawSync(message.subarray(25)) : message.subarray(25)]);
+    rest = Buffer.concat([rest, dataOf(message)]);
     const frames = [];
     for (; rest.length >= 4 && rest.length >= 4 + rest.readUInt32BE(); rest = rest.subarray(4 + rest.readUInt32BE())) {
       frames.push({ type: rest[4], id: rest.readUInt32BE(5) });

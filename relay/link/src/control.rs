@@ -40,6 +40,9 @@ pub struct Open {
     pub mode: OpenMode,
     /// How much of the relay's stream this owner has received.
     pub received: u64,
+    /// The client keeps the last 32 KiB that it received, and takes segments that refer back to them.
+    #[serde(default)]
+    pub history: bool,
     /// Trace context, as pairs of name and value. It is never used to authorise.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trace: Vec<(String, String)>,

@@ -5,6 +5,7 @@
 
 mod backlog;
 pub mod control;
+mod history;
 mod message;
 mod pace;
 mod stream;

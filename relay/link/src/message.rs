@@ -5,6 +5,8 @@ use std::fmt;
 
 use pi_env_flow::{Codec, looks_random};
 
+use crate::history::History;
+
 /// The most stream bytes in one segment, before deflating.
 pub const MAX_DATA_BYTES: usize = 256 * 1024;
 /// The largest segment on the wire.
@@ -64,6 +66,7 @@ pub(crate) enum Kind {
     Deflated = 1,
     Ping = 2,
     Pong = 3,
+    DeflatedWithHistory = 4,
 }
 
 /// A piece of the sender's stream, which may be empty, with its acknowledgement and window.
@@ -85,6 +88,7 @@ impl<'a> Message<'a> {
             Some(1) => Kind::Deflated,
             Some(2) => Kind::Ping,
             Some(3) => Kind::Pong,
+            Some(4) => Kind::DeflatedWithHistory,
             _ => return Err(LinkError::Malformed),
         };
         let (header, body) = bytes.split_at_checked(HEADER_BYTES).ok_or(LinkError::Malformed)?;
@@ -105,28 +109,37 @@ impl<'a> Segment<'a> {
         bytes
     }
 
-    pub(crate) fn data(&self, codec: &impl Codec) -> Result<Cow<'a, [u8]>, LinkError> {
+    /// `history` is absent at an end that has not offered to keep one.
+    pub(crate) fn data(&self, history: Option<&History>, codec: &impl Codec) -> Result<Cow<'a, [u8]>, LinkError> {
         match self.kind {
             Kind::Deflated => codec.inflate(self.body, MAX_DATA_BYTES).map(Cow::Owned).ok_or(LinkError::BadData),
+            Kind::DeflatedWithHistory => {
+                let history = history.ok_or(LinkError::Malformed)?;
+                let mut input = history.stored_block();
+                input.extend_from_slice(self.body);
+                let mut data = codec.inflate(&input, history.len() + MAX_DATA_BYTES).ok_or(LinkError::BadData)?;
+                data.drain(..history.len().min(data.len()));
+                Ok(Cow::Owned(data))
+            }
             _ if self.body.len() > MAX_DATA_BYTES => Err(LinkError::BadData),
             _ => Ok(Cow::Borrowed(self.body)),
         }
     }
 }
 
-/// Deflates the data of an encoded plain segment, if that pays.
-pub(crate) fn deflate(message: &mut Vec<u8>, level: u8, codec: &impl Codec) {
-    let data = &message[HEADER_BYTES..];
+/// The kind and body for `data` if deflating it pays.
+pub(crate) fn deflate(data: &[u8], history: &History, level: u8, codec: &impl Codec) -> Option<(Kind, Vec<u8>)> {
     if data.len() < MIN_DEFLATE_BYTES || looks_random(data) {
-        return;
+        return None;
     }
-    let deflated = codec.deflate(data, level);
-    if deflated.len() < data.len() - data.len() / 16 {
-        message.truncate(HEADER_BYTES);
-        message.extend_from_slice(&deflated);
-        message[0] = Kind::Deflated as u8;
-    }
+    let (kind, deflated) = match history.tail(MAX_HISTORY_PER_BYTE * data.len()) {
+        [] => (Kind::Deflated, codec.deflate(data, level)),
+        history => (Kind::DeflatedWithHistory, codec.deflate_after(history, data, level)),
+    };
+    (deflated.len() < data.len() - data.len() / 16).then_some((kind, deflated))
 }
 
+/// History costs as much time to deflate as data does, so a small message gets only a little of it.
+const MAX_HISTORY_PER_BYTE: usize = 4;
 /// Less than this shares a packet with its headers either way.
 const MIN_DEFLATE_BYTES: usize = 512;

@@ -38,8 +38,12 @@ impl Pace {
         self.bytes_per_second.clamp(SMALLEST_SIZE_BYTES, MAX_DATA_BYTES)
     }
 
+    pub fn is_fast(&self) -> bool {
+        self.bytes_per_second > FAST_BYTES_PER_SECOND
+    }
+
     pub fn deflate_level(&self) -> u8 {
-        if self.bytes_per_second > FAST_BYTES_PER_SECOND { 1 } else { 6 }
+        if self.is_fast() { 1 } else { 6 }
     }
 
     pub fn sent(&mut self, now: Millis, end: u64, wire_bytes: usize) {

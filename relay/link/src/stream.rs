@@ -6,6 +6,7 @@ use pi_env_flow::{Codec, NativeCodec};
 
 use crate::Millis;
 use crate::backlog::Backlog;
+use crate::history::History;
 use crate::message::{self, Kind, LinkError, Segment};
 use crate::pace::Pace;
 
@@ -32,6 +33,10 @@ pub struct Stream<C = NativeCodec> {
     attached: bool,
     backlog: Backlog,
     pace: Pace,
+    /// Whether the peer keeps a history of what it receives on this socket, so that we may deflate against it.
+    peer_keeps_history: bool,
+    sent_history: History,
+    received_history: Option<History>,
     acknowledged: u64,
     highest_sent: u64,
     peer_window_end: u64,
@@ -63,6 +68,9 @@ impl<C: Codec> Stream<C> {
             attached: false,
             backlog: Backlog::default(),
             pace: Pace::new(),
+            peer_keeps_history: false,
+            sent_history: History::default(),
+            received_history: None,
             acknowledged: 0,
             highest_sent: 0,
             peer_window_end: FIRST_WINDOW_BYTES,
@@ -78,6 +86,16 @@ impl<C: Codec> Stream<C> {
             traffic_out: Traffic::default(),
             traffic_in: Traffic::default(),
         }
+    }
+
+    /// Keeps the recent data that it receives, so that it takes messages that refer back to it.
+    pub fn keeping_history(self) -> Self {
+        Self { received_history: Some(History::default()), ..self }
+    }
+
+    /// Takes the `history` of the peer's opening message.
+    pub fn set_peer_keeps_history(&mut self, keeps_history: bool) {
+        self.peer_keeps_history = keeps_history;
     }
 
     /// Queues bytes, best one frame at a time. The writer bounds the queue by [`Stream::buffered_bytes`].
@@ -125,6 +143,8 @@ impl<C: Codec> Stream<C> {
         self.backlog.seek(peer_received);
         self.backlog.release(peer_received);
         self.pace.restart();
+        // The peer may never have got the end of it. What a receiver has from an older socket is not referred to again.
+        self.sent_history = History::default();
         // The ping carries the window, whose last update may have died with the old socket.
         (self.ping_wanted, self.pong_owed, self.ping_sent_at) = (true, false, None);
         Ok(())
@@ -149,10 +169,13 @@ impl<C: Codec> Stream<C> {
         if segment.offset > self.received {
             return Err(LinkError::Gap);
         }
-        let data = segment.data(&self.codec)?;
+        let data = segment.data(self.received_history.as_ref(), &self.codec)?;
         let end = segment.offset + data.len() as u64;
         if end > self.window_end() {
             return Err(LinkError::Overrun);
+        }
+        if let Some(history) = &mut self.received_history {
+            history.push(&data);
         }
         self.traffic_in.wire_bytes += (message::HEADER_BYTES + segment.body.len()) as u64;
         self.traffic_in.stream_bytes += data.len() as u64;
@@ -161,7 +184,7 @@ impl<C: Codec> Stream<C> {
         match segment.kind {
             Kind::Ping => self.pong_owed = true,
             Kind::Pong => self.round_trip = self.ping_sent_at.take().map(|sent_at| now - sent_at).or(self.round_trip),
-            Kind::Plain | Kind::Deflated => {}
+            Kind::Plain | Kind::Deflated | Kind::DeflatedWithHistory => {}
         }
         let repeated = (self.received.min(end) - segment.offset) as usize;
         self.received = self.received.max(end);
@@ -222,6 +245,10 @@ impl<C: Codec> Stream<C> {
         }
         self.backlog.release(self.acknowledged);
         self.pace.acknowledged(now, self.acknowledged);
+        // An idle session should hold no memory for this.
+        if !self.awaits_acknowledgement() {
+            self.sent_history = History::default();
+        }
     }
 
     fn owes_news(&self) -> bool {
@@ -241,7 +268,18 @@ impl<C: Codec> Stream<C> {
         self.backlog.advance(size, |bytes| message.extend_from_slice(bytes));
         self.highest_sent = self.highest_sent.max(self.backlog.cursor());
         self.traffic_out.stream_bytes += size as u64;
-        message::deflate(&mut message, self.pace.deflate_level(), &self.codec);
+        let data = &message[message::HEADER_BYTES..];
+        let deflated = message::deflate(data, &self.sent_history, self.pace.deflate_level(), &self.codec);
+        if self.peer_keeps_history && !self.pace.is_fast() && self.awaits_acknowledgement() {
+            self.sent_history.push(data);
+        } else {
+            self.sent_history = History::default();
+        }
+        if let Some((kind, body)) = deflated {
+            message.truncate(message::HEADER_BYTES);
+            message.extend_from_slice(&body);
+            message[0] = kind as u8;
+        }
         if size as u64 >= ACKNOWLEDGE_BYTES {
             self.pace.sent(now, self.backlog.cursor(), message.len());
         }

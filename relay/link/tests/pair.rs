@@ -31,6 +31,32 @@ fn reconnect([one, other]: &mut [End; 2]) {
     other.inbox.clear();
 }
 
+fn text(rng: &mut Rng, length: usize) -> Vec<u8> {
+    let word = |number: u64| format!("{:x} ", number.wrapping_mul(0x9e37_79b9_7f4a_7c15)).into_bytes();
+    std::iter::repeat_with(|| word(rng.u64(..500))).flatten().take(length).collect()
+}
+
+#[test]
+fn small_pieces_of_text_deflate_better_for_a_peer_that_keeps_a_history() {
+    let [alone, with_history] = [false, true].map(|keeps_history| {
+        let (mut sender, mut receiver) = (Stream::new(WINDOW_BYTES), Stream::new(WINDOW_BYTES));
+        if keeps_history {
+            receiver = receiver.keeping_history();
+        }
+        sender.set_peer_keeps_history(keeps_history);
+        sender.attach(0).unwrap();
+        let content = text(&mut Rng::with_seed(1), 128 * 1024);
+        for piece in content.chunks(4096) {
+            sender.write(piece.to_vec());
+            sender.end_message();
+        }
+        let messages = std::iter::from_fn(|| sender.poll_outgoing(0.0));
+        assert!(messages.flat_map(|message| deliver(&mut receiver, &message).unwrap()).eq(content));
+        sender.traffic_out().wire_bytes
+    });
+    assert!(with_history < alone / 2, "{with_history} against {alone}");
+}
+
 #[test]
 fn bytes_arrive_once_and_buffers_keep_their_limits() {
     for seed in 0..200 {
@@ -40,9 +66,15 @@ fn bytes_arrive_once_and_buffers_keep_their_limits() {
                 let mut bytes = vec![7; rng.usize(1..=LARGEST_WRITE_BYTES) >> rng.u8(..4)];
                 let random = if rng.u8(..8) == 0 { bytes.len() / 10 } else { bytes.len() };
                 rng.fill(&mut bytes[..random]);
+                // Text with few words refers far back, so a history that is off by one byte would show.
+                if rng.u8(..3) == 0 {
+                    bytes = text(&mut rng, bytes.len());
+                }
                 bytes
             };
-            let (stream, unwritten) = (Stream::new(WINDOW_BYTES), (0..30).map(&mut write).collect());
+            let unwritten = (0..30).map(&mut write).collect();
+            let mut stream = Stream::new(WINDOW_BYTES).keeping_history();
+            stream.set_peer_keeps_history(seed % 4 != 0);
             End { stream, unwritten, got: Vec::new(), consumed: 0, inbox: VecDeque::new() }
         });
         let wanted = [1, 0].map(|peer: usize| Vec::from(ends[peer].unwritten.clone()).concat());
@@ -93,6 +125,7 @@ fn a_peer_that_breaks_the_rules_is_named() {
     for (message, error) in [
         (vec![0; 24], LinkError::Malformed),
         (segment(9, 3, 0, b""), LinkError::Malformed),
+        (segment(4, 3, 0, &NativeCodec.deflate(b"d", 6)), LinkError::Malformed),
         (segment(0, 4, 0, b"e"), LinkError::Gap),
         (segment(0, 3, 1, b""), LinkError::BadAcknowledgement),
         (segment(0, 3, 0, &vec![0; WINDOW_BYTES]), LinkError::Overrun),

@@ -75,6 +75,7 @@ impl Client {
     pub fn new(now: Millis, open: &Open, pass: &Pass, window_bytes: usize) -> Self {
         let mut streams = Streams::new(window_bytes);
         streams.link.attach(0).unwrap_or_else(|_| unreachable!("a new stream starts at 0"));
+        streams.link.set_peer_keeps_history(open.history);
         Self {
             owner: open.owner.clone(),
             former_owners: VecDeque::new(),
@@ -108,6 +109,7 @@ impl Client {
         } else {
             return Err(Refusal::evicted());
         };
+        self.streams.link.set_peer_keeps_history(open.history);
         (self.dial, self.grants, self.hangup) = (open.dial, grants, None);
         self.presence = Presence::Attached(Attachment::new(now, pass));
         Ok(arrival)

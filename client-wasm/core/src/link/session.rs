@@ -33,7 +33,8 @@ impl LinkSession {
             Some((route, id)) => (route.into(), id.into(), OpenMode::Ticket),
             None => (random_id(&**host), random_id(&**host), OpenMode::New),
         };
-        let (stream, decoder) = (Stream::with_codec(WINDOW_BYTES, host.clone()), FrameDecoder::default());
+        let stream = Stream::with_codec(WINDOW_BYTES, host.clone()).keeping_history();
+        let decoder = FrameDecoder::default();
         Self { route, id, owner: random_id(&**host), dials: 0, mode, grace_ms: 0.0, stream, decoder }
     }
 
@@ -50,7 +51,7 @@ impl LinkSession {
         self.dials += 1;
         let (session, owner, received) = (self.id.clone(), self.owner.clone(), self.stream.received());
         let (version, dial, mode) = (LINK_VERSION, self.dials, self.mode);
-        ClientControl::Open(Open { version, token, target, session, owner, dial, mode, received, trace })
+        ClientControl::Open(Open { version, token, target, session, owner, dial, mode, received, history: true, trace })
     }
 }
 

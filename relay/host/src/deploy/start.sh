@@ -27,12 +27,18 @@ has() {
 	command -v "$1" >/dev/null 2>&1
 }
 
-is_daemon() {
-	[ -f "$1" ] || return 1
-	case $($hasher <"$1") in
+# Takes a command that hashes its input, and a file.
+has_our_hash() {
+	case $($1 <"$2") in
 	*"$pi_env_hash"*) return 0 ;;
 	esac
 	return 1
+}
+
+# Every session waits for this. openssl often takes half the time, but it may be missing or badly configured.
+is_daemon() {
+	[ -f "$1" ] || return 1
+	has_our_hash 'openssl dgst -sha256' "$1" 2>/dev/null || has_our_hash "$hasher" "$1"
 }
 
 # Reads exactly the daemon. The relay sends nothing after it until we speak, so reading ahead does no harm.

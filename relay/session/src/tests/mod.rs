@@ -39,7 +39,18 @@ fn full_pass() -> Pass {
 
 fn open(owner: &str, dial: u32, mode: OpenMode, received: u64) -> Open {
     let (token, target, session, trace) = Default::default();
-    Open { version: LINK_VERSION, token, target, session, owner: owner.into(), dial, mode, received, trace }
+    Open {
+        version: LINK_VERSION,
+        token,
+        target,
+        session,
+        owner: owner.into(),
+        dial,
+        mode,
+        received,
+        history: false,
+        trace,
+    }
 }
 
 fn frame(kind: FrameType, id: u32, json: Value, payload: &[u8]) -> Frame {
