@@ -67,7 +67,10 @@ export default async function (report) {
     report({ job: `Daemon: ${job}`, value: Number(value.toFixed(2)), unit, target: `≤ ${limit}`, met: value <= limit });
 
   await withDaemon(async (daemon) => {
-    atMost("resident when idle", daemon.status("VmRSS") / 1024, "MiB", 4);
+    // The rest of `VmRSS` is the shared pages of libc and the binary. It varies by 1 MiB with how the kernel has cached them.
+    // `platforms.mjs` bounds all of it for the static daemon, which is the one that is shipped.
+    atMost("its own memory when idle", daemon.status("RssAnon") / 1024, "MiB", 1);
+    report({ job: "Daemon: resident when idle", value: daemon.status("VmRSS") / 1024, unit: "MiB" });
     const call = daemon.exec("yes", { window });
     await sleep(2000);
     call.cancel();
