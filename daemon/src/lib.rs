@@ -2,7 +2,8 @@
 //!
 //! `serve` reads frames on one thread, which never blocks on anything else. `dispatch` hands each request to the
 //! worker `pool` (`files`) or to a thread of its own (`programs`, `watch`), along with the `Responder` that ends it.
-//! Later frames find a request in `running`. One more thread writes what they put in the `outbox`. Only `sys`, in `common/`, knows the operating system.
+//! Later frames find a request in `running`. One more thread writes what they put in the `outbox`. Only `sys`, in
+//! `common/`, knows the operating system.
 
 mod command_line;
 mod confine;

@@ -18,5 +18,5 @@ pub fn fill_with_hex(pattern: &str, mut bits: u128) -> String {
 
 #[test]
 fn each_placeholder_takes_the_next_digit() {
-    assert_eq!(fill_with_hex("xx-4y-x", 0xe_7_0f), "f0-4b-e");
+    assert_eq!(fill_with_hex("xx-4y-x", 0xe70f), "f0-4b-e");
 }
