@@ -1,5 +1,6 @@
 // Previews as Chromium and Firefox treat them, through a real sshd.
 import assert from "node:assert/strict";
+import { randomInt } from "node:crypto";
 import { after, before, describe, test } from "node:test";
 import { becomes, writeFiles } from "../ide/ide.mjs";
 import { echoSockets, startApp, startPreviews } from "../previews/support.mjs";
@@ -19,8 +20,16 @@ const VITE_APP = {
 
 /** Evaluates in a page or a frame that may be between two documents. */
 const peek = (view, code) => view.evaluate(code).catch(() => undefined);
-const shows = (view, text) => becomes(async () => (await peek(view, "document.body.innerText")) ?? "", text);
+const shows = (view, text) =>
+  becomes(() => view.evaluate("document.body.innerText").catch((error) => `${error} at ${view.url()}`), text);
 const frameOf = async (page) => (await page.waitForSelector("iframe")).contentFrame();
+
+/** It is below the range that the system hands out, so no test that runs beside this one gets it meanwhile. */
+async function unusedPort(t) {
+  const app = await waitFor(() => startApp(t, undefined, { port: randomInt(20_000, 30_000) }).catch(() => {}));
+  app.stop();
+  return app.port;
+}
 
 /** An app that shows its path and its cookies, sets a cookie at `/login` and redirects from there. */
 async function startCookieApp(t) {
@@ -186,14 +195,13 @@ for (const name of Object.keys(BROWSERS)) {
     });
 
     test("a bad link shows why, and a page that waits for its app shows it when it starts", async (t) => {
-      const first = await startApp(t);
-      first.stop();
-      const link = await chain.linkTo(first.port);
+      const port = await unusedPort(t);
+      const link = await chain.linkTo(port);
       const page = await newPage(t, link.slice(0, -5));
       await shows(page, /This link is not valid/);
       await page.evaluate((link) => location.assign(link), link);
       await shows(page, /Nothing listens on port/);
-      await startApp(t, (_, response) => response.end("started"), { port: first.port });
+      await startApp(t, (_, response) => response.end("started"), { port });
       await shows(page, "started");
     });
 
