@@ -23,6 +23,7 @@ static HEARD: AtomicBool = AtomicBool::new(false);
 pub fn serve(token: &str) -> io::Result<Infallible> {
     let (input, mut output) = sys::start(|status| exit(status))?;
     sys::confinement::close_terminals()?;
+    sys::confinement::close_sockets()?;
     output.write_all(sync_line(token).as_bytes())?;
 
     threads::spawn("writer", move || {

@@ -5,7 +5,7 @@ import { chmodSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterEach, describe, test } from "node:test";
-import { openTerminal, startJob } from "pi-env-web";
+import { openProcess, openTerminal, startJob } from "pi-env-web";
 import { Collector, chainInNamespace, sh, startCommand } from "../loads/host.mjs";
 import { context, follower, getOrThrow } from "../support/index.mjs";
 import { attempt, HOSTS, SECRET, useConfined } from "./support.mjs";
@@ -132,6 +132,23 @@ for (const [name, sshd] of Object.entries(HOSTS)) {
         assert.equal(connections, before);
         assert.equal(await sh(host.free, command), SECRET);
       }
+    });
+
+    test("a Unix socket outside is closed to a process and to a terminal as well", async (t) => {
+      const path = join(host.sshd.tmp, "multiplexer.sock");
+      const server = createServer((socket) => socket.end(SECRET));
+      t.after(() => server.close());
+      await once(server.listen(path), "listening");
+      chmodSync(path, 0o777);
+      const argv = [join(host.root, "node"), "-e", `net.connect(${JSON.stringify(path)}).pipe(process.stdout)`];
+      const size = { cols: 200, rows: 50 };
+      const [ofProcess, ofTerminal] = [new Collector(), new Collector()];
+      await openProcess(host.connection, { cwd: "~", argv, onStdout: ofProcess.push, onStderr: ofProcess.push });
+      await openTerminal(host.connection, { cwd: "~", argv, ...size, onData: ofTerminal.push });
+      const job = await startJob(host.connection, { name: "socket", cwd: "~", argv, terminal: size });
+      await ofProcess.sees(/connect (EACCES|EPERM)/);
+      await ofTerminal.sees(/connect (EACCES|EPERM)/);
+      assert.equal((await job.wait()).exitCode, 1);
     });
 
     test("a datagram socket outside cannot be reached from a pair of sockets", async () => {

@@ -28,6 +28,10 @@ pub fn close_terminals() -> io::Result<()> {
     Ok(())
 }
 
+pub fn close_sockets() -> io::Result<()> {
+    Ok(())
+}
+
 pub fn with_terminals<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     work()
 }

@@ -22,7 +22,7 @@ use pi_env_protocol::confinement::{MIN_LANDLOCK_ABI, SOCKETS_LANDLOCK_ABI};
 use self::paths::Located;
 pub use self::paths::{is_outside, metadata, realpath};
 pub use self::programs::{restrict_program, start_program};
-pub use self::sockets::connect;
+pub use self::sockets::{close_sockets, connect};
 pub use self::terminals::{close_terminals, with_terminals};
 use super::{Confinement, Plan};
 use crate::sys::unix::checked;

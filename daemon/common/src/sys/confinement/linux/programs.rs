@@ -22,7 +22,7 @@ pub fn restrict_program(command: &mut Command, launch: &Launch, terminal: Option
         return Ok(());
     }
     terminal.map(terminals::keep_only).transpose()?;
-    sockets::deny_to(command)
+    sockets::deny_to(command, terminal.is_some())
 }
 
 /// Whether it is this very binary with the daemon's own variables, so that none of the caller's code can run in it.

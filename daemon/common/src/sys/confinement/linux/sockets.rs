@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pi_env_protocol::confinement::SOCKETS_LANDLOCK_ABI;
 use seccompiler::{
@@ -18,9 +19,30 @@ use seccompiler::{
 use super::paths::{Located, denied, descriptor_path};
 use super::{current, landlock_abi};
 
+/// Whether [`close_sockets`] has put this process's threads under the filter.
+static THREADS_HAVE_FILTER: AtomicBool = AtomicBool::new(false);
+
+fn needs_filter() -> bool {
+    landlock_abi().is_none_or(|abi| abi < SOCKETS_LANDLOCK_ABI)
+}
+
+/// Puts this thread, and the threads and programs that it starts from now on, under the filter. The kernel compiles a
+/// filter each time that it is applied, so inheriting it makes a program start sooner.
+///
+/// Call it right after `close_terminals`, so that only the thread that keeps terminals is left without the filter.
+pub fn close_sockets() -> io::Result<()> {
+    if current().is_some() && needs_filter() {
+        seccompiler::apply_filter(&filter()?).map_err(io::Error::other)?;
+        THREADS_HAVE_FILTER.store(true, Ordering::Relaxed);
+    }
+    Ok(())
+}
+
 /// Makes the program that `command` starts run under the filter, if this kernel needs one.
-pub fn deny_to(command: &mut Command) -> io::Result<()> {
-    if landlock_abi().is_some_and(|abi| abi >= SOCKETS_LANDLOCK_ABI) {
+pub fn deny_to(command: &mut Command, has_terminal: bool) -> io::Result<()> {
+    // A program with a terminal is started by the thread that keeps terminals, which has no filter to pass on.
+    let inherits_filter = THREADS_HAVE_FILTER.load(Ordering::Relaxed) && !has_terminal;
+    if inherits_filter || !needs_filter() {
         return Ok(());
     }
     let filter = filter()?;
