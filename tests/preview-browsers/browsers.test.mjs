@@ -8,13 +8,21 @@ import { makeCertificate } from "../relay/support.mjs";
 import { startSite, tempDir, waitFor } from "../support/index.mjs";
 import { BROWSERS, launch, startVite } from "./browsers.mjs";
 
+// Vite's own event `vite:ws:connect` can fire before the app has loaded, so the page listens to the socket itself.
+const WATCH_SOCKET = `WebSocket = class extends WebSocket {
+  constructor(...args) {
+    super(...args);
+    this.addEventListener("message", () => (window.isLive = true));
+  }
+};`;
+
 const VITE_APP = {
-  "index.html": '<!doctype html><title>App</title><h1></h1><script type="module" src="/main.js"></script>',
+  "index.html": `<!doctype html><title>App</title><h1></h1><script>${WATCH_SOCKET}</script>
+    <script type="module" src="/main.js"></script>`,
   "main.js": `import { text } from "./greeting.js";
     const show = (text) => (document.querySelector("h1").textContent = text);
     show(text);
-    import.meta.hot.accept("./greeting.js", (module) => show(module.text));
-    import.meta.hot.on("vite:ws:connect", () => (window.isLive = true));`,
+    import.meta.hot.accept("./greeting.js", (module) => show(module.text));`,
   "greeting.js": 'export let text = "first";\n',
 };
 
