@@ -91,7 +91,11 @@ export default async function (report) {
       async command() {
         const shell = await logIn(chain.sshd, sshLink);
         clients.push(shell);
-        const theirs = async () => once((await call(shell, "exec", "echo hi")).resume(), "exit");
+        // The exit can come in the same packet as the start, so the listener cannot wait for a promise.
+        const theirs = () =>
+          new Promise((resolve, reject) => {
+            shell.exec("echo hi", (error, stream) => (error ? reject(error) : stream.on("exit", resolve).resume()));
+          });
         await compare("a command", 1.8, 5, () => ours("exec", "echo hi", { onOutput() {} }), theirs);
       },
       listing: () =>

@@ -1,4 +1,6 @@
 // npm run bench [-- NAME...]: runs the files beside this one, and prints a row for each figure that they report.
+import { fork } from "node:child_process";
+import { once } from "node:events";
 import { readdirSync } from "node:fs";
 
 const all = readdirSync(import.meta.dirname)
@@ -20,9 +22,18 @@ function report({ job, value, unit, target = "", met }) {
   if (met === false) missed.push(job);
 }
 
-for (const name of chosen) {
+/** Wasm memory never shrinks, so in a shared process one file's peak would count against the next. */
+async function runInOwnProcess(name) {
   console.log(`\n${name}`);
-  await (await import(`./${name}.mjs`)).default(report);
+  const child = fork(import.meta.filename, [name]).on("message", report);
+  const [code] = await once(child, "close");
+  if (code !== 0) missed.push(`${name} did not finish`);
 }
-console.log(missed.length === 0 ? "\nEvery target is met." : `\nMissed:\n${missed.join("\n")}`);
-process.exitCode = missed.length === 0 ? 0 : 1;
+
+if (process.send) {
+  await (await import(`./${chosen[0]}.mjs`)).default((row) => process.send(row));
+} else {
+  for (const name of chosen) await runInOwnProcess(name);
+  console.log(missed.length === 0 ? "\nEvery target is met." : `\nMissed:\n${missed.join("\n")}`);
+  process.exitCode = missed.length === 0 ? 0 : 1;
+}
