@@ -10,6 +10,7 @@ import { echoSockets, startApp, Visitor } from "../previews/support.mjs";
 import { ALL, metric, mint, reload } from "../relay/support.mjs";
 import {
   context,
+  descendants,
   freePort,
   generateKey,
   getOrThrow,
@@ -28,8 +29,6 @@ async function connectTo(t, relay, target, claims) {
   t.after(() => connection.close());
   return connection;
 }
-
-const disconnects = (sshd) => sshd.log().match(/^(Disconnected from user|Connection closed by) /gm)?.length ?? 0;
 
 test("two relays, no restart: enrol, add the key, trust, run a command, delete, and see the session end", async (t) => {
   const settings = { keep_login: "1h", telemetry: { metrics_listen: "127.0.0.1:0" } };
@@ -54,7 +53,7 @@ test("two relays, no restart: enrol, add the key, trust, run a command, delete, 
   assert.equal(await metric(second, 'sessions_started_total{target="(enrolled)"}'), 3);
   assert.equal(filesWith(first, sshd.hostPublicKey).length, 1);
 
-  const disconnectsBefore = disconnects(sshd);
+  assert.equal(sshd.logins(), 2);
   assert.equal((await first.admin("DELETE", "/targets/box")).status, 204);
   const { error } = await running;
   assert.equal(error.cause.code, "unknown_target");
@@ -63,7 +62,8 @@ test("two relays, no restart: enrol, add the key, trust, run a command, delete, 
   await waitFor(() => second.log().match(/session ended.*end="unknown_target"/g)?.length === 2);
   assert.equal((await detached.dial()).closed.code, "unknown_target");
   await waitFor(() => !isAlive(pid));
-  await waitFor(() => disconnects(sshd) === disconnectsBefore + 2, "both relays to log out");
+  // sshd has a process for each connection, whereas its log leaves out some of the ways in which one can end.
+  await waitFor(() => descendants(sshd.pid).length === 0, "both relays to log out");
   assert.deepEqual([privateKeys(first), filesWith(first, sshd.hostPublicKey)], [[], []]);
   assert.ok(await unrelated.works());
 });

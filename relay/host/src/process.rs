@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -22,6 +22,7 @@ use crate::{Code, Diagnosis, Report, Target};
 
 const SOCKET_BUFFER_BYTES: libc::c_int = 1024 * 1024;
 pub(crate) const KILL_AFTER: Duration = Duration::from_secs(2);
+const SIGTERM_EVERY: Duration = Duration::from_millis(100);
 
 /// Something that a child uses, and that is dropped once the child has been reaped.
 type Resource = Arc<dyn Any + Send + Sync>;
@@ -204,13 +205,51 @@ async fn supervise(mut child: Leader, mut stderr: Stderr, stopped: oneshot::Rece
     let status = tokio::select! {
         status = child.0.wait() => status,
         never = keep_reading => never,
-        _ = stopped => {
-            child.signal(libc::SIGTERM);
-            let _ = tokio::time::timeout(KILL_AFTER, child.0.wait()).await;
-            child.signal(libc::SIGKILL);
-            child.0.wait().await
-        }
+        _ = stopped => terminate(&mut child, KILL_AFTER).await,
     };
     stderr.finish().send_modify(|state| state.status = Some(status.unwrap_or_default()));
     drop(resource);
+}
+
+/// SIGTERM is repeated, because ssh sleeps on if the signal arrives just before it waits for input. SIGKILL would end it
+/// too, but later, and without a word to the server.
+async fn terminate(child: &mut Leader, kill_after: Duration) -> io::Result<ExitStatus> {
+    let deadline = Instant::now() + kill_after;
+    while Instant::now() < deadline {
+        child.signal(libc::SIGTERM);
+        if let Ok(status) = tokio::time::timeout(SIGTERM_EVERY, child.0.wait()).await {
+            return status;
+        }
+    }
+    child.signal(libc::SIGKILL);
+    child.0.wait().await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Stdio;
+
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    /// The signal that ends a shell which runs `on_sigterm` for each SIGTERM.
+    async fn ending_signal(on_sigterm: &str, kill_after: Duration) -> Option<i32> {
+        let mut command = Command::new("sh");
+        command.arg("-c").arg(format!("trap '{on_sigterm}' TERM; echo; while :; do sleep 1; done"));
+        command.stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = Leader::spawn(command, Terminal::None).await.unwrap();
+        child.0.stdout.as_mut().unwrap().read_u8().await.unwrap();
+        terminate(&mut child, kill_after).await.unwrap().signal()
+    }
+
+    #[tokio::test]
+    async fn a_child_that_misses_one_sigterm_gets_another() {
+        assert_eq!(ending_signal("trap - TERM", Duration::from_secs(60)).await, Some(libc::SIGTERM));
+    }
+
+    #[tokio::test]
+    async fn a_child_that_ignores_sigterm_is_killed() {
+        assert_eq!(ending_signal(":", SIGTERM_EVERY).await, Some(libc::SIGKILL));
+    }
 }
