@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pi_env_host::Hosts;
+use pi_env_host::{Hosts, tasks};
 use tokio_util::task::TaskTracker;
 
 use crate::auth::{Authority, FailedAttempts, Pass, ProviderKeys, PublicKey};
@@ -89,13 +89,13 @@ impl Relay {
             }
             relay.targets.acquire(&config, &target, pass.issued_at).map(|target| (pass, target))
         };
-        tokio::task::spawn_blocking(check).await.unwrap_or_else(|_| Err(Refusal::shut_down()))
+        tasks::run_blocking(check).await.unwrap_or_else(|_| Err(Refusal::shut_down()))
     }
 
     /// Gives the subject of a token that has the grant `admin`.
     pub async fn check_admin_token(self: &Arc<Self>, token: String) -> Result<String, Refusal> {
         let (relay, keys) = (self.clone(), self.provider_keys_for(&token).await);
-        let checked = tokio::task::spawn_blocking(move || relay.authority.check_admin(&relay.config(), &keys, &token));
+        let checked = tasks::run_blocking(move || relay.authority.check_admin(&relay.config(), &keys, &token));
         checked.await.unwrap_or_else(|_| Err(Refusal::shut_down()))
     }
 
@@ -128,7 +128,7 @@ impl Relay {
         loop {
             tokio::time::sleep(REVOCATION_CHECK_EVERY).await;
             let relay = self.clone();
-            let _ = tokio::task::spawn_blocking(move || relay.end_removed_targets(None)).await;
+            let _ = tasks::run_blocking(move || relay.end_removed_targets(None)).await;
         }
     }
 
@@ -148,7 +148,7 @@ impl Relay {
                 }
                 relay.sessions.end_removed_devices(|target, id| relay.devices.is_removed(target, id));
             };
-            let _ = tokio::task::spawn_blocking(sweep).await;
+            let _ = tasks::run_blocking(sweep).await;
         }
     }
 }

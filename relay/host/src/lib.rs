@@ -22,6 +22,7 @@ pub mod state;
 mod stderr;
 mod sys;
 mod target;
+pub mod tasks;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -127,7 +128,7 @@ fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 
 /// Runs file system work off the async threads.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
+    match tasks::run_blocking(work).await {
         Ok(value) => value,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
         // The runtime is shutting down, and is about to drop the caller too.

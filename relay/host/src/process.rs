@@ -18,7 +18,7 @@ use crate::diagnosis::last_words;
 use crate::ssh::{self, SSH_FAILED, tells_of_broken_connection};
 use crate::stderr::Stderr;
 use crate::sys::{self, Leader, Terminal};
-use crate::{Code, Diagnosis, Report, Target};
+use crate::{Code, Diagnosis, Report, Target, tasks};
 
 const SOCKET_BUFFER_BYTES: libc::c_int = 1024 * 1024;
 pub(crate) const KILL_AFTER: Duration = Duration::from_secs(2);
@@ -118,7 +118,7 @@ impl Process {
         command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr);
         let child = Leader::spawn(command, terminal).await?;
         let (process, stopped) = Self::new(target, &stderr);
-        tokio::spawn(supervise(child, stderr, stopped, resource));
+        tasks::spawn(supervise(child, stderr, stopped, resource));
         Ok(Spawned { process, stdin, stdout })
     }
 

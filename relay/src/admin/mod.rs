@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use hyper::header::AUTHORIZATION;
 use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
+use pi_env_host::tasks;
 
 use crate::config::Config;
 use crate::http::Seat;
@@ -98,7 +99,7 @@ impl Call {
         work: impl FnOnce(&Self, Store) -> std::io::Result<T> + Send + 'static,
     ) -> Result<T, Failure> {
         let call = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&call, Store::new(&call.config.state_dir))).await;
+        let done = tasks::run_blocking(move || work(&call, Store::new(&call.config.state_dir))).await;
         Ok(done.map_err(|_| Refusal::shut_down())?.map_err(unusable_store)?)
     }
 }

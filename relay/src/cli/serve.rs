@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use pi_env_host::tasks;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
@@ -50,11 +51,11 @@ pub async fn run(file: &ConfigFile) -> anyhow::Result<()> {
     if let Some(address) = metrics_listen {
         let listener = http::bind(address.0, "`telemetry.metrics_listen`")?;
         print(&format!("metrics on http://{}/metrics", listener.local_addr()?))?;
-        tokio::spawn(telemetry::serve_metrics(relay.clone(), listener));
+        tasks::spawn(telemetry::serve_metrics(relay.clone(), listener));
     }
     start(&relay, listener, Ide::find());
-    tokio::spawn(relay.clone().enforce_revocations());
-    tokio::spawn(relay.clone().enforce_removals());
+    tasks::spawn(relay.clone().enforce_revocations());
+    tasks::spawn(relay.clone().enforce_removals());
     print(&format!("listening on {url}"))?;
     loop {
         tokio::select! {
@@ -76,7 +77,7 @@ pub fn start(relay: &Arc<Relay>, listener: TcpListener, ide: Option<Ide>) {
     {
         info!(files, wanted, "the limit on open files is below what `limits.sessions` could need");
     }
-    tokio::spawn(http::serve(relay.clone(), listener, ide));
+    tasks::spawn(http::serve(relay.clone(), listener, ide));
 }
 
 /// Ends every session, and waits for their clients to be told and their children to be gone.

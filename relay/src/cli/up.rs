@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use pi_env_host::Target;
+use pi_env_host::{Target, tasks};
 use tracing::Level;
 
 use super::args::Up;
@@ -72,7 +72,7 @@ pub async fn run(args: Up) -> anyhow::Result<()> {
     telemetry::start(&config, Level::WARN)?;
     let mut signals = Signals::new()?;
     serve::start(&relay, listener, ide);
-    tokio::spawn(relay.clone().enforce_revocations());
+    tasks::spawn(relay.clone().enforce_revocations());
     let place = root.as_ref().map(|root| format!(" in {root}")).unwrap_or_default();
     eprintln!("Open this link. Whoever has it can run commands as you{place}, until you press Ctrl-C.");
     print(&link)?;

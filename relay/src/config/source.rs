@@ -76,7 +76,7 @@ impl Source {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         let table = toml::Deserializer::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
-        serde_path_to_error::deserialize(table).map_err(|error| {
+        deserialize(table).map_err(|error| {
             let (key, error) = (error.path().to_string(), error.into_inner());
             self.error_at(error.span().map(|span| span.start), &key, with_hint::<T>(error.message()))
         })
@@ -128,10 +128,18 @@ impl Source {
     }
 }
 
+/// Every reading of `T` goes through here, since another deserializer would compile all of its fields a second time.
+fn deserialize<T: DeserializeOwned>(
+    table: toml::Deserializer<'_>,
+) -> Result<T, serde_path_to_error::Error<toml::de::Error>> {
+    serde_path_to_error::deserialize(table)
+}
+
 /// Rewords the message for an unknown key, where `T` is the whole file.
 fn with_hint<T: DeserializeOwned>(message: &str) -> String {
     let Some((written, known)) = unknown_key(message) else { return message.to_owned() };
-    let probe = toml::from_str::<T>("'?' = 0").err();
+    let probe = toml::Deserializer::parse("'?' = 0").ok().and_then(|table| deserialize::<T>(table).err());
+    let probe = probe.map(serde_path_to_error::Error::into_inner);
     if probe.is_some_and(|error| unknown_key(error.message()).is_some_and(|(_, at_top)| at_top.contains(&written))) {
         return "this key belongs above the first [table]; move it up".into();
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode};
+use pi_env_host::tasks;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::info;
@@ -153,5 +154,5 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce(&Relay) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
     let relay = relay.clone();
-    tokio::task::spawn_blocking(move || work(&relay)).await.unwrap_or_else(|_| Err(Refusal::shut_down()))
+    tasks::run_blocking(move || work(&relay)).await.unwrap_or_else(|_| Err(Refusal::shut_down()))
 }

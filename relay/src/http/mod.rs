@@ -20,6 +20,7 @@ use anyhow::Context;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use pi_env_host::tasks;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
@@ -75,7 +76,7 @@ pub async fn serve(relay: Arc<Relay>, listener: TcpListener, ide: Option<Ide>) {
         let seat = Arc::new(lobby.enter(relay.config().limits.unauthenticated_sockets));
         let connection =
             Connection { relay: relay.clone(), ide: ide.clone(), seat: seat.clone(), address, on_loopback };
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             tokio::select! {
                 () = serve_stream(stream, connection) => {}
                 () = seat.ousted() => {}

@@ -10,6 +10,7 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode, Version};
+use pi_env_host::tasks;
 use pi_env_link::LINK_PATH;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use tower_http::services::fs::ServeFileSystemResponseBody;
@@ -155,7 +156,7 @@ impl Connection {
         let accept =
             BASE64.encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, &[key.as_bytes(), WEBSOCKET_GUID].concat()).as_ref());
         let (relay, seat, peer) = (self.relay.clone(), self.seat.clone(), self.peer(&request));
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             let route = super::routing::route_of(&request).map(str::to_owned);
             let Ok(io) = hyper::upgrade::on(request).await else { return };
             match admitted {

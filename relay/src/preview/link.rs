@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use data_encoding::BASE64URL_NOPAD;
+use pi_env_host::tasks;
 use pi_env_protocol::reply::PreviewLink;
 use pi_env_protocol::{WireError, code};
 use pi_env_session::LinkMaker;
@@ -111,7 +112,7 @@ impl Link {
             }
             Err(first_problem.unwrap_or(Problem::NoLink))
         };
-        tokio::task::spawn_blocking(find).await.unwrap_or(Err(Problem::RelayStopping))
+        tasks::run_blocking(find).await.unwrap_or(Err(Problem::RelayStopping))
     }
 
     /// Returns when `secret`, which this link was read from, is no longer good.

@@ -9,6 +9,7 @@ use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, StatusCode, Uri, Version};
 use hyper_util::rt::TokioIo;
+use pi_env_host::tasks;
 
 use super::body::{AppBody, Progress};
 use super::gate::Visit;
@@ -55,7 +56,7 @@ pub async fn forward(visit: Visit, seat: &Arc<Seat>, mut request: Request<Incomi
 
     let (head, body) = response.into_parts();
     let (body, mut progress) = AppBody::new(body);
-    tokio::spawn(async move {
+    tasks::spawn(async move {
         let _held = (turn, admission);
         tokio::select! {
             () = finish(&mut progress, sockets) => {}

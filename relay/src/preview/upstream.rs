@@ -10,7 +10,7 @@ use hyper::Request;
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use pi_env_host::Root;
+use pi_env_host::{Root, tasks};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
@@ -93,7 +93,7 @@ impl Upstreams {
             config,
         });
         by_target.insert(key, upstream.clone());
-        tokio::spawn(sweep(relay.clone(), Arc::downgrade(&upstream)));
+        tasks::spawn(sweep(relay.clone(), Arc::downgrade(&upstream)));
         upstream
     }
 
@@ -137,7 +137,7 @@ impl Upstream {
         let mut options = http1::Builder::new();
         options.max_buf_size(APP_BUFFER_BYTES).title_case_headers(true);
         let (sender, connection) = options.handshake(TokioIo::new(stream)).await.map_err(|_| Problem::HostFailed)?;
-        let task = tokio::spawn(connection.with_upgrades()).abort_handle();
+        let task = tasks::spawn(async { drop(connection.with_upgrades().await) }).abort_handle();
         Ok(AppConnection { upstream: Arc::downgrade(&self), port, sender, state, task, is_reused: false })
     }
 

@@ -8,7 +8,7 @@ use http_body_util::Full;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
-use pi_env_host::Target;
+use pi_env_host::{Target, tasks};
 use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TEXT_FORMAT,
@@ -101,7 +101,7 @@ pub async fn serve_metrics(relay: Arc<Relay>, listener: TcpListener) {
     let scrapes = Arc::new(Semaphore::new(MAX_SCRAPES));
     while let Ok(scrape) = scrapes.clone().acquire_owned().await {
         let (relay, (stream, _)) = (relay.clone(), http::accept(&listener).await);
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             let service = service_fn(|request| std::future::ready(relay.metrics.answer(request.uri().path())));
             let serving = http::http1(SCRAPE_LIMIT).keep_alive(false).serve_connection(TokioIo::new(stream), service);
             let _ = tokio::time::timeout(SCRAPE_LIMIT, serving).await;

@@ -25,7 +25,7 @@ use self::sockets::SocketFolder;
 use crate::process::{KILL_AFTER, Spawned, socket_pair};
 use crate::ssh::{self, LOGIN_LIMIT, Ssh};
 use crate::stderr::Stderr;
-use crate::{Code, Diagnosis, Hosts, Process, Report, Step, blocking};
+use crate::{Code, Diagnosis, Hosts, Process, Report, Step, blocking, tasks};
 
 const CLOSE_CHECK_EVERY: Duration = Duration::from_millis(2);
 
@@ -59,7 +59,7 @@ impl Logins {
             };
             stderr.state.send_modify(|state| state.logged_in = true);
             let (process, stopped) = Process::new(ssh.target(), &stderr);
-            tokio::spawn(channel::supervise(session, slot, stderr, stopped));
+            tasks::spawn(channel::supervise(session, slot, stderr, stopped));
             return Ok(Some(Spawned { process, stdin, stdout }));
         }
     }

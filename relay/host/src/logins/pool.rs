@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::LoginKey;
 use super::master::Master;
-use crate::{Diagnosis, lock};
+use crate::{Diagnosis, lock, tasks};
 
 /// How long a login stays after its last session, unless the relay's config says otherwise.
 pub const DEFAULT_KEEP_LOGIN: Duration = Duration::from_secs(30);
@@ -167,12 +167,12 @@ impl Drop for Slot {
             let is_worth_keeping = self.master().is_some() && self.login.takes_sessions() && !keep_login.is_zero();
             let Some(runtime) = Handle::try_current().ok().filter(|_| is_worth_keeping) else { return false };
             let (pool, login) = (self.pool.clone(), Arc::downgrade(&self.login));
-            let timer = runtime.spawn(async move {
+            let timer = runtime.spawn(tasks::boxed(async move {
                 sleep(keep_login).await;
                 if let Some(login) = login.upgrade() {
                     pool.update(&login, |entry, _| entry.sessions > 0);
                 }
-            });
+            }));
             entry.idle_timer = Some(timer.abort_handle());
             true
         });

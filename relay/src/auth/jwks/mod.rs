@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use data_encoding::HEXLOWER;
+use pi_env_host::tasks;
 use ring::digest::{SHA256, digest};
 use tracing::{info, warn};
 
@@ -60,7 +61,7 @@ impl ProviderKeys {
     /// Fetches the set now and then regularly, until all clones are dropped.
     pub fn keep_fresh(&self) {
         let shared = Arc::downgrade(&self.0);
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             while let Some(keys) = shared.upgrade().map(Self) {
                 let has_failed = keys.fetch(keys.0.history.clone().lock_owned().await, false).await;
                 drop(keys);
@@ -113,7 +114,7 @@ impl ProviderKeys {
             }
             history.is_failing
         };
-        tokio::task::spawn_blocking(fetch).await.unwrap_or(true)
+        tasks::run_blocking(fetch).await.unwrap_or(true)
     }
 }
 
