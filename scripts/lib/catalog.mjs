@@ -23,15 +23,19 @@ const BINDGEN = readFileSync(join(ROOT, "Cargo.lock"), "utf8").match(/name = "wa
 /** @param {...string} names */
 const anyOf = (...names) => names.some((name) => which(name));
 
-/** Pi Durable needs 22.19. */
-function hasRecentNode() {
+const NODE = "node@22.24.0";
+
+/** @param {...number} majors The release lines of Node that will do, from their version x.19. Later ones do too. */
+function hasNode(...majors) {
   const [major = 0, minor = 0] = (capture("node", ["-p", "process.versions.node"]) ?? "").split(".").map(Number);
-  return major > 22 || (major === 22 && minor >= 19);
+  return major > Math.max(...majors) || (majors.includes(major) && minor >= 19);
 }
 
 /** @type {Record<string, Tool>} */
 const CATALOG = {
-  node: { present: hasRecentNode, npm: "node@22.24.0" },
+  // Pi Durable needs 22.19, whereas Vite also runs on 20.19.
+  node: { present: () => hasNode(22), npm: NODE },
+  "node-for-vite": { programs: ["node"], present: () => hasNode(20, 22), npm: NODE },
   clippy: { present: () => !!capture("cargo", ["clippy", "--version"]), rustup: "component add clippy" },
   rustfmt: { present: () => !!capture("cargo", ["fmt", "--version"]), rustup: "component add rustfmt" },
   cc: { apt: "build-essential" },

@@ -40,7 +40,7 @@ async function buildIde() {
   ];
   const paths = { inputs, outputs: ["www/dist/index.html"] };
   await whenChanged("Building the IDE", paths, async () => {
-    await ensureTools(["node"]);
+    await ensureTools(["node-for-vite"]);
     await run("vite", ["build", "www", "--logLevel", "warn"]);
   });
 }
