@@ -1,8 +1,9 @@
 // npm start [-- user@host]: builds what has changed, then runs `pi-env-relay up`.
 import { spawn } from "node:child_process";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { build, crossBuild } from "./lib/parts.mjs";
-import { RELEASE } from "./lib/paths.mjs";
+import { RELEASE, TARGET } from "./lib/paths.mjs";
 import { main, supervise, USER_ENV } from "./lib/shell.mjs";
 
 const args = process.argv.slice(2);
@@ -18,18 +19,18 @@ function environmentWithoutNpm() {
 
 /** Runs the relay to its end, and gives the platform whose daemon it lacked, if that is what ended it. */
 async function up() {
-  const relay = spawn(join(RELEASE, "pi-env-relay"), ["up", ...args], {
+  // Reading the cause from stderr would delay that stream, and the link could then land in the middle of a sentence.
+  const errorFile = join(TARGET, `start-error-${process.pid}.txt`);
+  const relay = spawn(join(RELEASE, "pi-env-relay"), ["up", "--error-file", errorFile, ...args], {
     cwd: USER_ENV.INIT_CWD,
     env: environmentWithoutNpm(),
-    stdio: ["inherit", "inherit", args.length > 0 ? "pipe" : "inherit"],
-  });
-  let lastWords = "";
-  relay.stderr?.on("data", (chunk) => {
-    process.stderr.write(chunk);
-    lastWords = (lastWords + chunk).slice(-4096);
+    stdio: "inherit",
   });
   process.exitCode = await supervise(relay);
-  return process.exitCode === 0 ? undefined : lastWords.match(/npm run build:daemons -- (\w+-\w+)/)?.[1];
+  if (!existsSync(errorFile)) return undefined;
+  const cause = readFileSync(errorFile, "utf8");
+  rmSync(errorFile);
+  return cause.match(/npm run build:daemons -- (\w+-\w+)/)?.[1];
 }
 
 await main(async () => {

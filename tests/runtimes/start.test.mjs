@@ -41,3 +41,12 @@ test("npm start -- user@host opens that host's home", async (t) => {
   await checkStart(t, { home, folder: sshd.home, args });
   assert.ok(sshd.logins() > 0);
 });
+
+test("on one stream, the link follows the sentence that introduces it", async (t) => {
+  const home = tempDir("home");
+  const env = { ...RUST_HOMES, HOME: home, XDG_STATE_HOME: home };
+  const npm = start("sh", ["-c", "exec npm start --silent -- --port=0 2>&1"], { cwd: ROOT, env });
+  t.after(() => npm.stop());
+  await npm.waitForOutput(/http:\S+\n/, "stdout", { timeoutMs: 600_000 });
+  assert.match(npm.stdout, /^Open this link\. .* Ctrl-C\.\nhttp:\S+\n/m);
+});

@@ -155,6 +155,9 @@ pub struct Up {
     /// Let programs on the host use your ssh agent, as for `git push`
     #[arg(long, requires = "destination", conflicts_with = "root")]
     pub forward_agent: bool,
+    /// Also write the cause of a failure to this file, from which `npm start` learns of a missing daemon
+    #[arg(long, hide = true)]
+    pub error_file: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -23,7 +23,17 @@ use crate::telemetry;
 const TOKEN_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 const SUBJECT: &str = "up";
 
-pub async fn run(args: Up) -> anyhow::Result<()> {
+pub async fn run(mut args: Up) -> anyhow::Result<()> {
+    let error_file = args.error_file.take();
+    let outcome = serve_until_stopped(args).await;
+    if let (Err(error), Some(path)) = (&outcome, error_file) {
+        // The error is printed too, so nothing is lost if this fails.
+        let _ = std::fs::write(path, format!("{error:#}"));
+    }
+    outcome
+}
+
+async fn serve_until_stopped(args: Up) -> anyhow::Result<()> {
     let is_cwd_given = args.cwd.is_some();
     let (target, cwd) = match &args.destination {
         Some(destination) => {
