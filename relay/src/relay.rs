@@ -60,6 +60,11 @@ impl Relay {
         })
     }
 
+    /// Starts a task that a shutdown waits for.
+    pub fn spawn_tracked(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(tasks::boxed(task));
+    }
+
     pub fn config(&self) -> Arc<Config> {
         lock(&self.config).clone()
     }

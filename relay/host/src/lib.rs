@@ -3,6 +3,8 @@
 //! A [`Target`] says where a daemon runs. [`Hosts`] holds what targets share, above all the trusted host keys and
 //! the ssh logins, and [`Hosts::launch`] turns a target into a running [`Daemon`]. Every failure is a [`Diagnosis`]
 //! with a stable [`Code`]. `docs/hosts.md` describes the whole path. This crate runs on Unix; the hosts may be anything.
+//!
+//! This crate and the relay both start their tasks through [`tasks`].
 
 mod backoff;
 mod confinement;

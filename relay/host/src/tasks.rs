@@ -1,7 +1,7 @@
 //! Starts tasks on tokio's runtime, behind a box.
 //!
-//! tokio compiles its whole task machinery anew for each type that is spawned. Spawning only boxes leaves one copy,
-//! which shortens the first build.
+//! tokio compiles its whole task machinery anew for each type that is spawned. Boxed tasks all have one type, so
+//! it is compiled once, which shortens the first build.
 
 use std::any::Any;
 use std::pin::Pin;
@@ -11,7 +11,7 @@ use tokio::task::{JoinError, JoinHandle};
 type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
 type Work = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
 
-/// The one type of task that is spawned, for those who spawn it by other means than [`spawn`].
+/// Boxes a future as [`spawn`] does, for callers that spawn through a runtime handle or a task tracker.
 pub fn boxed(future: impl Future<Output = ()> + Send + 'static) -> Task {
     Box::pin(future)
 }

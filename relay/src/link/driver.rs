@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use pi_env_host::{Target, tasks};
+use pi_env_host::Target;
 use pi_env_link::Millis;
 use pi_env_link::control::Open;
 use pi_env_session::{Arrival, Hangup, Session};
@@ -47,7 +47,7 @@ impl Caller {
     pub fn refuse(self, relay: &Relay, refusal: &Refusal) {
         mark_failed(&self.span, refusal.code);
         note_refusal(relay, self.socket.peer, refusal);
-        relay.tasks.spawn(tasks::boxed(self.socket.close(Some(refusal.encode()))));
+        relay.spawn_tracked(self.socket.close(Some(refusal.encode())));
     }
 }
 
@@ -106,7 +106,7 @@ pub fn spawn(registration: Registration, caller: Caller, commands: mpsc::Unbound
         logs,
         relay: relay.clone(),
     };
-    relay.tasks.spawn(tasks::boxed(Box::new(driver).run()));
+    relay.spawn_tracked(Box::new(driver).run());
 }
 
 impl Driver {
@@ -231,7 +231,7 @@ impl Driver {
         let span = info_span!(parent: &caller.span, "resume", error.code = Empty, otel.status_code = Empty);
         let same_root = caller.pass.check_root(self.report.registration.root.as_ref());
         match same_root.and_then(|()| self.session.handle_open(now, &caller.open, &caller.pass)) {
-            Ok(Arrival::Late) => drop(self.relay.tasks.spawn(tasks::boxed(caller.socket.close(None)))),
+            Ok(Arrival::Late) => self.relay.spawn_tracked(caller.socket.close(None)),
             Ok(arrival) => {
                 if arrival == Arrival::NewOwner {
                     self.close_socket(Some(&Refusal::evicted()));
@@ -248,13 +248,13 @@ impl Driver {
 
     fn close_socket(&mut self, reason: Option<&Refusal>) {
         if let Some(socket) = self.socket.take() {
-            self.relay.tasks.spawn(tasks::boxed(socket.close(reason.map(Refusal::encode))));
+            self.relay.spawn_tracked(socket.close(reason.map(Refusal::encode)));
         }
     }
 
     fn stop_daemon(&mut self) {
         if let Some(daemon) = self.daemon.take() {
-            self.relay.tasks.spawn(tasks::boxed(daemon.shut_down()));
+            self.relay.spawn_tracked(daemon.shut_down());
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pi_env_host::{Code, Target, tasks};
+use pi_env_host::{Code, Target};
 use pi_env_link::FIRST_RELAY_REQUEST_ID;
 use pi_env_protocol::reply::Hello;
 use pi_env_protocol::request::Request;
@@ -65,7 +65,7 @@ impl Tunnel {
             unanswered: HashMap::new(),
             shortest_round_trip: Duration::MAX,
         };
-        relay.tasks.spawn(tasks::boxed(task.run(relay.clone(), target, stopping)));
+        relay.spawn_tracked(task.run(relay.clone(), target, stopping));
         Arc::new(Self { relay: relay.clone(), outgoing, last_id: AtomicU32::new(0), status })
     }
 
