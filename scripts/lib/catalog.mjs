@@ -25,17 +25,25 @@ const anyOf = (...names) => names.some((name) => which(name));
 
 const NODE = "node@22.24.0";
 
-/** @param {...number} majors The release lines of Node that will do, from their version x.19. Later ones do too. */
-function hasNode(...majors) {
+function nodeVersion() {
   const [major = 0, minor = 0] = (capture("node", ["-p", "process.versions.node"]) ?? "").split(".").map(Number);
-  return major > Math.max(...majors) || (majors.includes(major) && minor >= 19);
+  return { major, minor };
+}
+
+/** Pi Durable needs Node 22.19 or later. */
+function runsPiDurable({ major, minor } = nodeVersion()) {
+  return major > 22 || (major === 22 && minor >= 19);
+}
+
+/** Vite also runs on Node 20 from 20.19, which saves `npm start` the download of a newer Node. */
+function runsVite(version = nodeVersion()) {
+  return runsPiDurable(version) || (version.major === 20 && version.minor >= 19);
 }
 
 /** @type {Record<string, Tool>} */
 const CATALOG = {
-  // Pi Durable needs 22.19, whereas Vite also runs on 20.19.
-  node: { present: () => hasNode(22), npm: NODE },
-  "node-for-vite": { programs: ["node"], present: () => hasNode(20, 22), npm: NODE },
+  node: { present: runsPiDurable, npm: NODE },
+  "node-for-vite": { programs: ["node"], present: runsVite, npm: NODE },
   clippy: { present: () => !!capture("cargo", ["clippy", "--version"]), rustup: "component add clippy" },
   rustfmt: { present: () => !!capture("cargo", ["fmt", "--version"]), rustup: "component add rustfmt" },
   cc: { apt: "build-essential" },
