@@ -50,10 +50,13 @@ const FILES = {
 describe("a save by an ordinary user keeps who has access", () => {
   let chain;
   before(async () => {
+    // This comes first, because servers that cannot be cleaned up would keep the test process alive.
+    await assert.doesNotReject(asRoot("true"), "Run these tests as root, or with `sudo` that needs no password.");
     chain = await startChain({ sshd: { shell: `${SUDO.join(" ")} ${become(ACCOUNTS.saver)} /bin/sh` } });
     await asRoot(`chown ${SAVER} ${chain.sshd.home} ${chain.sshd.tmp}`);
   });
   after(async () => {
+    if (!chain) return;
     await chain.connection.close();
     await asRoot(`chown -R ${process.getuid()} .`, chain.sshd.dir);
     await chain.stop();
