@@ -46,7 +46,7 @@ export async function buildWasm() {
   const compiled = join(TARGET, WASM_TARGET, "wasm/pi_env_wasm.wasm");
   const paths = { inputs: [compiled, "client-wasm/bindgen", "scripts/lib/client.mjs"], outputs: [`${MODULE}.gz`] };
   await whenChanged("Binding and shrinking the wasm", paths, async () => {
-    await run("cargo", ["run", "--quiet", "-p", "pi-env-bindgen", "--", compiled, GENERATED]);
+    await run("cargo", ["run", "--quiet", "--profile", "bindgen", "-p", "pi-env-bindgen", "--", compiled, GENERATED]);
     // It describes the module's exports, whereas importing the file gives a compiled module.
     rmSync(`${MODULE}.d.ts`);
     await run("wasm-opt", [...SHRINKING, MODULE, "-o", MODULE]);

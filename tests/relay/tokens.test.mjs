@@ -135,6 +135,16 @@ test("backends' public keys work once listed, each with its own algorithm only, 
   assert.deepEqual([await outcome("EdDSA"), await outcome("ES256")], ["unauthorized", "accepted"]);
 });
 
+test("an RSA key may be in PKCS #1, with text before it and another block after it", async (t) => {
+  const { publicKey, privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+  const other = generateKeyPairSync("ed25519").publicKey.export({ type: "spki", format: "pem" });
+  const path = join(tempDir("keys"), "backend.pub");
+  writeFileSync(path, `The backend's key\n${publicKey.export({ type: "pkcs1", format: "pem" })}${other}`);
+  const relay = await relayFor(t, { settings: { tokens: { public_keys: [path] } } });
+  const token = await mint(relay, {}, { alg: "RS256", key: privateKey });
+  assert.equal((await refusal(relay.url, token)).code, "accepted");
+});
+
 test("the relay's own key rotates with overlap, under a running relay", async (t) => {
   const relay = await relayFor(t);
   const old = await relay.token();

@@ -8,8 +8,7 @@ use std::path::Path;
 use data_encoding::HEXLOWER;
 use jsonwebtoken::{Algorithm, DecodingKey};
 use ring::rand::{SecureRandom, SystemRandom};
-use tokio_rustls::rustls::pki_types::SubjectPublicKeyInfoDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
+use spki::{ObjectIdentifier, SubjectPublicKeyInfoRef};
 
 use crate::config::read_pem;
 use crate::state::StateDir;
@@ -19,6 +18,10 @@ const PREVIOUS: &str = "previous.key";
 const MIN_SECRET_BYTES: usize = 32;
 /// In DER, between P-384 and RSA of 2048 bits lie P-521 and shorter RSA keys, with which ring verifies nothing.
 const UNUSABLE_KEY_BYTES: std::ops::Range<usize> = 121..290;
+/// The identifiers of the types of key, from RFC 8410 and RFC 3279.
+const ED25519: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.112");
+const EC: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
+const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 
 /// A key that checks signatures.
 #[derive(Clone)]
@@ -31,22 +34,29 @@ pub struct PublicKey {
 
 impl PublicKey {
     pub fn load(path: &Path) -> Result<Self, String> {
-        let pem = read_pem(path)?;
-        let key = |key, algorithms| Self { key, algorithms, issuer: None };
-        let bytes = pem.as_bytes();
-        if SubjectPublicKeyInfoDer::from_pem_slice(bytes).is_ok_and(|der| UNUSABLE_KEY_BYTES.contains(&der.len())) {
-            return Err(format!("{path:?} is of a size that cannot be used; take P-256, P-384, or RSA of 2048 bits"));
-        }
-        DecodingKey::from_ed_pem(bytes)
-            .map(|found| key(found, &[Algorithm::EdDSA]))
+        let not_a_key =
+            || format!("{path:?} is no Ed25519, EC or RSA public key in PEM; make one with `openssl pkey -pubout`");
+        let blocks = pem::parse_many(read_pem(path)?).map_err(|_| not_a_key())?;
+        let block = blocks.iter().find(|block| block.tag().ends_with("PUBLIC KEY")).ok_or_else(not_a_key)?;
+        let (kind, bytes) = if block.tag() == "RSA PUBLIC KEY" {
+            (RSA, block.contents())
+        } else {
+            let info = SubjectPublicKeyInfoRef::try_from(block.contents()).map_err(|_| not_a_key())?;
+            if UNUSABLE_KEY_BYTES.contains(&block.contents().len()) {
+                return Err(format!(
+                    "{path:?} is of a size that cannot be used; take P-256, P-384, or RSA of 2048 bits"
+                ));
+            }
+            (info.algorithm.oid, info.subject_public_key.raw_bytes())
+        };
+        let (key, algorithms): (_, &[Algorithm]) = match kind {
+            ED25519 => (DecodingKey::from_ed_der(bytes), &[Algorithm::EdDSA]),
             // Only the one that fits the key's curve can verify.
-            .or_else(|_| DecodingKey::from_ec_pem(bytes).map(|found| key(found, &[Algorithm::ES256, Algorithm::ES384])))
-            .or_else(|_| DecodingKey::from_rsa_pem(bytes).map(|found| key(found, &[Algorithm::RS256])))
-            .ok()
-            .filter(|_| pem.contains("PUBLIC KEY-----"))
-            .ok_or_else(|| {
-                format!("{path:?} is no Ed25519, EC or RSA public key in PEM; make one with `openssl pkey -pubout`")
-            })
+            EC => (DecodingKey::from_ec_der(bytes), &[Algorithm::ES256, Algorithm::ES384]),
+            RSA => (DecodingKey::from_rsa_der(bytes), &[Algorithm::RS256]),
+            _ => return Err(not_a_key()),
+        };
+        Ok(Self { key, algorithms, issuer: None })
     }
 
     pub(super) fn from_secret(secret: &str) -> Self {
