@@ -11,7 +11,8 @@ mod scan;
 
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread;
+use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use ignore::WalkState;
 use pi_env_common::failure::{During, Outcome, invalid, refusal};
@@ -27,8 +28,10 @@ use crate::frames::Stdio;
 
 /// Matches that may wait for the main thread.
 const QUEUED_MATCHES: usize = 256;
-/// An event is sent once it has this size, or as soon as no further match is waiting.
+/// An event is sent at once when it has this size.
 const EVENT_BYTES: usize = 32 * 1024;
+/// Smaller events are at least this far apart, since each one wakes every process on the way to the client.
+const EVENT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Runs the tool. Its threads are not joined: they end with the process, which follows the result.
 pub fn search(request: &Search, client: &mut Stdio) -> Outcome<Searched> {
@@ -75,11 +78,13 @@ fn with_slashes(path: &Path) -> String {
 
 fn send_matches(queue: &Receiver<Match>, most: u64, client: &mut Stdio) -> Outcome<Searched> {
     let mut searched = Searched::default();
+    let mut due = Instant::now();
     while !searched.truncated
         && let Ok(first) = queue.recv()
     {
         let mut array = Vec::new();
-        for found in [first].into_iter().chain(queue.try_iter()) {
+        let until_due = iter::from_fn(|| queue.recv_timeout(due.saturating_duration_since(Instant::now())).ok());
+        for found in iter::once(first).chain(until_due) {
             if searched.matches == most {
                 searched.truncated = true;
                 break;
@@ -94,6 +99,7 @@ fn send_matches(queue: &Receiver<Match>, most: u64, client: &mut Stdio) -> Outco
         if !array.is_empty() {
             array.push(b']');
             client.event(&Done {}, &array)?;
+            due = Instant::now() + EVENT_INTERVAL;
         }
     }
     Ok(searched)
