@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { isAlive, RELAY, ROOT, start, startSite, tempDir } from "../support/index.mjs";
@@ -196,4 +197,16 @@ test("unsaved text is found under any spelling of the relay's address, also wher
     await ide.openFile("b.txt");
     await becomes(ide.text, "b of the release");
   }
+});
+
+test("a symbolic link opens as the folder that it leads to, and is refused if it leads to a file", async (t) => {
+  const root = stage.folder({ "real/a.txt": "a" });
+  symlinkSync("real", join(root, "to-folder"));
+  symlinkSync("real/a.txt", join(root, "to-file"));
+  const ide = await stage.open(t, join(root, "to-folder"));
+  await becomes(ide.rows, ["a.txt"]);
+  await becomes(() => ide.page.title(), /^real /);
+  const other = await stage.visitor(t);
+  await other.page.goto(stage.link(join(root, "to-file")));
+  await other.sees("is a file");
 });

@@ -143,10 +143,14 @@ export class Entrance {
 
 async function findFolder(connection: Connection, path: string): Promise<string> {
   const env = new RemoteExecutionEnv({ connection, id: "entrance", cwd: "~" });
-  const root = await unwrap(env.canonicalPath(path, BACKGROUND_CONTEXT)).catch((error) => {
+  // Asking both at once saves a round trip, unless the path is a symbolic link.
+  const [root, info] = await Promise.all([
+    unwrap(env.canonicalPath(path, BACKGROUND_CONTEXT)),
+    unwrap(env.fileInfo(path, BACKGROUND_CONTEXT)),
+  ]).catch((error) => {
     throw new Error(`Cannot open the folder ${path}. ${explain(error)}`);
   });
-  const { kind } = await unwrap(env.fileInfo(root, BACKGROUND_CONTEXT));
+  const { kind } = info.kind === "symlink" ? await unwrap(env.fileInfo(root, BACKGROUND_CONTEXT)) : info;
   if (kind !== "directory") throw new Error(`${path} is a file. Name the folder that holds it.`);
   return root;
 }
