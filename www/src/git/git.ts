@@ -6,11 +6,13 @@ import { isWithin, join, parentOf } from "../workspace/paths.ts";
 import { coalesce } from "../workspace/timing.ts";
 import type { Follower } from "../workspace/watcher.ts";
 import type { Output, Workspace } from "../workspace/workspace.ts";
-import { type Change, GIT, parseStatus, type Report, STATUS_COMMAND } from "./status.ts";
+import { type Change, GIT, parseStatus, type Report, STATUS_COMMAND, STATUS_OF, withEdits } from "./status.ts";
 import { WorkTreeWatch } from "./work-tree-watch.ts";
 
 /** The pause after a status, which keeps a build's stream of changes from running git all the time. */
 const REST_MS = 250;
+/** When more paths than this have changed, they wait for the whole status. */
+const MOST_EDITED = 20;
 
 type Status =
   | { kind: "loading" }
@@ -36,13 +38,16 @@ export class Git implements Follower {
   readonly watch: WorkTreeWatch;
   private readonly gitDir = signal<string>();
   private expectsChange = false;
+  /** What the watcher has reported last. */
+  private edited: string[] = [];
   /** What git last said of where the repository is. An edit cannot change that, so the watcher's updates reuse it. */
   private location?: Output;
 
   constructor(private readonly workspace: Workspace) {
     this.watch = new WorkTreeWatch(workspace, {
       isRepository: computed(() => this.gitDir.value !== undefined),
-      onChange: () => {
+      onChange: (paths) => {
+        this.edited = paths.length <= MOST_EDITED ? paths : [];
         this.expectsChange = true;
         void this.update();
       },
@@ -74,12 +79,13 @@ export class Git implements Follower {
   }
 
   private readonly update = coalesce(async () => {
-    const { expectsChange, workspace } = this;
+    const { expectsChange, edited, workspace } = this;
     this.expectsChange = false;
+    this.edited = [];
     if (!expectsChange) this.location = undefined;
     // Polls are left out of the Calls view, which they would fill.
     const reading = expectsChange
-      ? workspace.act("git status", (context) => this.readStatus(context))
+      ? workspace.act("git status", (context) => this.readEditsFirst(edited, context))
       : this.readStatus(BACKGROUND_CONTEXT);
     const status = await reading.catch((error: unknown): Status => {
       return {
@@ -93,6 +99,20 @@ export class Git implements Follower {
       if (differs || expectsChange) this.revision.value++;
     });
   }, REST_MS);
+
+  /** The whole status is slow in a large repository, so that of the edited paths is asked for too, and shown first. */
+  private async readEditsFirst(edited: string[], context: Context): Promise<Status> {
+    const before = this.status.peek();
+    if (edited.length === 0 || before.kind !== "ready") return this.readStatus(context);
+    const ofEdits = this.workspace.run([...STATUS_OF, ...edited], context).catch(() => undefined);
+    const whole = this.readStatus(context);
+    const first = await Promise.race([ofEdits, whole.then(() => undefined)]);
+    if (first?.exitCode === 0) {
+      const { changes } = parseStatus(first.stdout, before.top);
+      this.status.value = { ...before, changes: withEdits(before.changes, edited, changes) };
+    }
+    return whole;
+  }
 
   private async readStatus(context: Context): Promise<Status> {
     const { workspace } = this;

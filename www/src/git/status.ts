@@ -1,5 +1,5 @@
 /** The command that asks git for its status, and the reading of its output (`--porcelain=v2` in git-status(1)). */
-import { join } from "../workspace/paths.ts";
+import { isWithin, join } from "../workspace/paths.ts";
 
 /**
  * For commands that only read. They take no lock from the user's own commands. With `core.fsmonitor`, merely opening a
@@ -7,16 +7,9 @@ import { join } from "../workspace/paths.ts";
  */
 export const GIT = ["git", "--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false"];
 
-export const STATUS_COMMAND = [
-  ...GIT,
-  "status",
-  "--porcelain=v2",
-  "-z",
-  "--branch",
-  "--untracked-files=all",
-  "--",
-  ".",
-];
+/** The paths to look at must follow. */
+export const STATUS_OF = [...GIT, "status", "--porcelain=v2", "-z", "--branch", "--untracked-files=all", "--"];
+export const STATUS_COMMAND = [...STATUS_OF, "."];
 
 export const STATUS_NAMES = { M: "modified", A: "added", D: "deleted", R: "renamed", U: "untracked", C: "in conflict" };
 
@@ -72,6 +65,18 @@ export function parseStatus(output: string, top: string): Report {
   const [ahead = 0, behind = 0] = (headers.get("branch.ab") ?? []).map((count) => Math.abs(Number(count)));
   const branch = head === "(detached)" ? (headers.get("branch.oid")?.[0]?.slice(0, 8) ?? head) : head;
   return { branch, upstream: headers.get("branch.upstream")?.[0], ahead, behind, changes };
+}
+
+/**
+ * `changes`, brought up to date from a status of only the `edited` paths. An edit leaves what is staged as it is, and
+ * such a status would show half of a staged rename, so only unstaged changes are replaced.
+ */
+export function withEdits(changes: Change[], edited: string[], found: Change[]): Change[] {
+  const isEdited = ({ group, path }: Change) => group === "unstaged" && edited.some((top) => isWithin(path, top));
+  // In git's own order, so that no row moves when the whole status arrives.
+  const inOrder = (a: Change, b: Change) =>
+    Number(a.status === "U") - Number(b.status === "U") || Number(a.path > b.path) - Number(a.path < b.path);
+  return [...changes.filter((change) => !isEdited(change)), ...found.filter(isEdited)].sort(inOrder);
 }
 
 /** The paths that git must be given to act on these changes. */

@@ -5,6 +5,7 @@
  */
 import { BACKGROUND_CONTEXT, withAbortSignal, withoutAbortSignal } from "@earendil-works/chord/context";
 import { computed, effect, type ReadonlySignal, signal, untracked } from "@preact/signals";
+import { withSlashes } from "../workspace/paths.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 
 /** These can hold more folders than all the rest, and git rarely tracks them. */
@@ -16,7 +17,8 @@ const MOST_POLL_MS = 60_000;
 
 interface Subject {
   isRepository: ReadonlySignal<boolean>;
-  onChange(): void;
+  /** `paths` is empty if the watcher cannot say what has changed. */
+  onChange(paths: string[]): void;
   poll(): Promise<void>;
 }
 
@@ -39,16 +41,19 @@ export class WorkTreeWatch {
   }
 
   private startWatching(): () => void {
-    const { env, root } = this.workspace;
+    const { env, root, session } = this.workspace;
     const abort = new AbortController();
     const context = withAbortSignal(abort.signal, BACKGROUND_CONTEXT);
     const started = env.watch(
       [{ path: root, recursive: true, exclude: { names: UNWATCHED } }],
-      this.subject.onChange,
+      (change) => {
+        const paths = change.kind === "paths" ? change.paths : [];
+        this.subject.onChange(paths.map((path) => withSlashes(path, session.windows)));
+      },
       context,
     );
     // Something may have changed while the watcher started.
-    void started.then(({ ok }) => ok && this.subject.onChange());
+    void started.then(({ ok }) => ok && this.subject.onChange([]));
     return () => {
       abort.abort();
       void started.then((watcher) => watcher.ok && void watcher.value.stop(withoutAbortSignal(context)));
