@@ -1,4 +1,4 @@
-// Search and Changes in a large repository, and the IDE's upload of many files. Each has its baseline in the same run.
+// Search and Changes in a large repository. Each has its baseline in the same run.
 import { execFile } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -8,20 +8,14 @@ import { searchFiles } from "pi-env-web";
 import { startStage, writeFiles } from "../ide/ide.mjs";
 import { commitAll, git } from "../ide/project.mjs";
 import { status } from "../loads/host.mjs";
-import { context, getOrThrow, tempDir } from "../support/index.mjs";
+import { context } from "../support/index.mjs";
+import { timed, whenShown } from "./ide/timing.mjs";
 import { median } from "./link/client.mjs";
 
 const FILES = 50_000;
 const ROUND_TRIP_MS = 100;
-const UPLOADED_FILES = 2000;
 
 const run = (cwd, program, ...args) => promisify(execFile)(program, args, { cwd, maxBuffer: 2 ** 28 });
-
-async function timed(work) {
-  const began = performance.now();
-  await work();
-  return performance.now() - began;
-}
 
 /** The median time of each job. They take turns, so that other load on the machine weighs on all alike. */
 async function medians(...jobs) {
@@ -141,7 +135,7 @@ async function changes({ stage, root, t, atMost }) {
   const delays = [];
   for (let n = 0; n < 7; n++) {
     await sleep(1000);
-    const shownAt = await whenShown(ide, `${n}.js`);
+    const shownAt = await whenShown(ide.page, `${n}.js`);
     const editedAt = Date.now();
     writeFileSync(join(root, `src/${n}/${n}/${n}.js`), "edited");
     delays.push((await shownAt()) - editedAt);
@@ -155,35 +149,6 @@ async function changes({ stage, root, t, atMost }) {
   await ide.page.close();
 }
 
-async function upload({ stage, t, atMost }) {
-  const files = Object.fromEntries(
-    Array.from({ length: UPLOADED_FILES }, (_, n) => [`pack/${n % 20}/${n}.txt`, `file ${n}\n`.repeat(50)]),
-  );
-  const mine = tempDir("upload");
-  writeFiles(mine, files);
-  stage.chain.proxy.shape({ delayMs: ROUND_TRIP_MS / 2 });
-  const env = await stage.chain.newEnv();
-  const apiMs = await timed(() =>
-    Promise.all(
-      Object.entries(files).map(([path, text]) => env.saveFile(path, text, undefined, context).then(getOrThrow)),
-    ),
-  );
-
-  const ide = await stage.open(t, stage.folder());
-  await ide.prompt();
-  const chooser = ide.page.waitForEvent("filechooser");
-  await ide.press("More actions");
-  await ide.page.getByRole("menuitem", { name: "Upload a folder" }).click();
-  const [began, ended] = [await whenShown(ide, "Upload pack"), await whenShown(ide, "Uploaded pack")];
-  await (await chooser).setFiles(join(mine, "pack"));
-  atMost(
-    "IDE: uploading 2,000 small files",
-    ((await ended()) - (await began())) / apiMs,
-    `× the API's ${Math.round(apiMs)} ms`,
-    2,
-  );
-}
-
 export default async function (report) {
   const atMost = (job, value, unit, limit) => report({ job, value, unit, target: `≤ ${limit}`, met: value <= limit });
   const stage = await startStage();
@@ -191,7 +156,7 @@ export default async function (report) {
   const t = { after: (cleanup) => cleanups.push(cleanup) };
   try {
     const root = await largeRepository(stage);
-    for (const rows of [searches, floods, changes, upload]) {
+    for (const rows of [searches, floods, changes]) {
       stage.chain.proxy.shape();
       await rows({ stage, root, t, atMost });
     }
@@ -199,23 +164,4 @@ export default async function (report) {
     await Promise.allSettled(cleanups.map((cleanup) => cleanup()));
     await stage.stop();
   }
-}
-
-/** Starts to look for the text, and gives a function that waits for the time at which it appears. */
-async function whenShown({ page }, text) {
-  await page.evaluate(noteWhenShown, text);
-  return () => page.evaluate((key) => globalThis.shownAt[key], text);
-}
-
-/** Runs in the page. `shownAt[text]` becomes a promise of the time at which the text appears. */
-function noteWhenShown(text) {
-  globalThis.shownAt ??= {};
-  globalThis.shownAt[text] = new Promise((resolve) => {
-    const observer = new MutationObserver(() => {
-      if (!document.body.textContent.includes(text)) return;
-      observer.disconnect();
-      resolve(Date.now());
-    });
-    observer.observe(document.body, { subtree: true, childList: true, characterData: true });
-  });
 }

@@ -7,15 +7,14 @@ import { toast } from "../ui/toast.tsx";
 import { explainChange, unwrap } from "../workspace/errors.ts";
 import { baseName, join, visible } from "../workspace/paths.ts";
 import { readBlob } from "../workspace/reading.ts";
-import { coalesce, forEachInParallel } from "../workspace/timing.ts";
+import { coalesce } from "../workspace/timing.ts";
 import type { Workspace } from "../workspace/workspace.ts";
+import { sendInBatches } from "./batches.ts";
 import type { Picked } from "./picked.ts";
 
 /** A file that goes up is held in memory. One that comes down is a Blob, which browsers may keep on disk. */
 const UPLOAD_BYTES = 256 << 20;
 const DOWNLOAD_BYTES = 2 ** 31;
-/** Files go up in batches, two at a time: enough to hide round trips, with 32 MiB in memory or two larger files. */
-const BATCH = { files: 500, bytes: 16 << 20, atOnce: 2 };
 /** Progress is drawn this often at most, since drawing it for each of many small files takes longer than sending them. */
 const REDRAW_MS = 100;
 
@@ -46,11 +45,13 @@ export class Transfers {
     const what = tops.length === 1 ? visible(tops[0] ?? "") : count(tops.length, "item");
 
     await this.track("Upload", what, async ({ total, advance }, context) => {
+      // The browser asks its disk for each size in turn, so the host is asked meanwhile.
+      const asking = tops.map((name) => env.exists(join(folder, name), context));
       const large = picked.find(({ file }) => file && file.size > UPLOAD_BYTES);
       if (large) throw new Error(`${visible(large.path)} is over the limit of ${bytes(UPLOAD_BYTES)}; use scp for it`);
       total.value = picked.reduce((sum, { file }) => sum + (file?.size ?? 0), 0);
 
-      const exists = await Promise.all(tops.map((name) => unwrap(env.exists(join(folder, name), context))));
+      const exists = await Promise.all(asking.map(unwrap));
       const taken = tops.filter((_, index) => exists[index]).map(visible);
       if (taken.length > 0) {
         const title = `Replace ${taken.length === 1 ? taken[0] : count(taken.length, "item")}?`;
@@ -70,16 +71,7 @@ export class Transfers {
         await unwrap(env.saveFile(to, content, { onProgress }, context));
         onProgress(file.size);
       };
-      await forEachInParallel(inBatches(picked), BATCH.atOnce, async (batch) => {
-        // Each read costs the browser more than sending a small file does, so a batch is read in one piece.
-        const joined = new Uint8Array(await new Blob(batch.flatMap(({ file }) => file ?? [])).arrayBuffer());
-        let end = 0;
-        const contentOf = (size: number) => {
-          end += size;
-          return joined.subarray(end - size, end);
-        };
-        await Promise.all(batch.map((item) => send(item, contentOf(item.file?.size ?? 0))));
-      });
+      await sendInBatches(picked, send);
       toast(`Uploaded ${what}`, "info");
     });
   }
@@ -137,19 +129,6 @@ export class Transfers {
     }
     this.running.value = this.running.value.filter((other) => other !== transfer);
   }
-}
-
-function* inBatches(picked: Picked[]): Generator<Picked[]> {
-  let [batch, size] = [[] as Picked[], 0];
-  for (const item of picked) {
-    if (batch.length === BATCH.files || (batch.length > 0 && size + (item.file?.size ?? 0) > BATCH.bytes)) {
-      yield batch;
-      [batch, size] = [[], 0];
-    }
-    batch.push(item);
-    size += item.file?.size ?? 0;
-  }
-  yield batch;
 }
 
 function checkDownloadSize(size: number): void {
