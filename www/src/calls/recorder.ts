@@ -63,8 +63,21 @@ export class Recorder implements TelemetryContext {
     } finally {
       span.end = performance.now();
       if (endWatch) void this.finishCall(span, span.end, endWatch());
+      if (span === action) void this.correctRoundTrips(action);
       void this.publish();
     }
+  }
+
+  /** A round trip that was measured beside a transfer has waited behind its data, and would pass for latency. */
+  private async correctRoundTrips({ calls }: Action): Promise<void> {
+    if (!calls.some(({ start, end = start }) => end - start >= SLOW_MS)) return;
+    // This joins the measurement that is under way, which may have begun during the transfer.
+    await this.roundTrip.measure();
+    const afterwards = await this.roundTrip.measure();
+    for (const call of calls) {
+      if (call.link?.busy && call.roundTripMs && afterwards) call.roundTripMs = Math.min(call.roundTripMs, afterwards);
+    }
+    void this.publish();
   }
 
   private async finishCall(call: Span, end: number, link: LinkTimes): Promise<void> {
