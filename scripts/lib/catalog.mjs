@@ -86,6 +86,7 @@ const CATALOG = {
   curl: { apt: "curl" },
   git: { apt: "git" },
   ip: { apt: "iproute2" },
+  newuidmap: { apt: "uidmap" },
   nft: { apt: "nftables" },
   openssl: { apt: "openssl" },
   ps: { apt: "procps" },

@@ -9,6 +9,7 @@ import { sh } from "../loads/host.mjs";
 import {
   PROBE,
   plainSsh,
+  sshdWithTerminals,
   TERMINAL_PROBE,
   UNGUARDED_BASHRC,
   untidyLogin,
@@ -19,8 +20,8 @@ import { context, follower, startJobChain, waitFor, which } from "../support/ind
 const BASH = which("bash");
 const terminal = { cols: 80, rows: 24 };
 
-async function startHost(t, shell = BASH) {
-  const chain = await startJobChain({ sshd: { shell, env: { SHELL: BASH } } });
+async function startHost(t, sshd) {
+  const chain = await startJobChain({ sshd: { shell: BASH, env: { SHELL: BASH }, ...sshd } });
   t.after(() => chain.stop());
   const start = (options) => startJob(chain.connection, { name: randomUUID(), cwd: chain.cwd, ...options });
   async function outputOf(options) {
@@ -50,7 +51,7 @@ describe("a job's surroundings", { concurrency: true }, () => {
   });
 
   test("signals, umask, limits, descriptors and variables are those of a command", async (t) => {
-    const { chain, outputOf } = await startHost(t, untidyLogin(0o027));
+    const { chain, outputOf } = await startHost(t, { shell: untidyLogin(0o027) });
     const command = `${PROBE}; ulimit -a; env | sort`;
     const expected = await sh(chain.env, command);
     assert.match(expected, /^0027\nSigBlk:\s+0+\nSigIgn:\s+0+\n0\n1\n2\n3\n.*open files .* 777\n/s);
@@ -58,7 +59,7 @@ describe("a job's surroundings", { concurrency: true }, () => {
   });
 
   test("a terminal job's modes, signals, umask, limits, descriptors and SSH_TTY are as after ssh -t", async (t) => {
-    const { chain, outputOf } = await startHost(t);
+    const { chain, outputOf } = await startHost(t, { command: sshdWithTerminals() });
     const theirs = await plainSsh(chain.sshd, TERMINAL_PROBE);
     assert.match(theirs, /SSH_TTY names it.*icanon/s);
     assert.equal(withoutOwnModes(await outputOf({ command: TERMINAL_PROBE, terminal })), withoutOwnModes(theirs));

@@ -6,7 +6,7 @@ import { after, before, describe, test } from "node:test";
 import { openTerminal } from "pi-env-web";
 import { descendants, isAlive, start, startChain, waitFor } from "../support/index.mjs";
 import { Collector, sh, waitForEnd } from "./host.mjs";
-import { sshArguments } from "./surroundings.mjs";
+import { sshArguments, sshdWithTerminals } from "./surroundings.mjs";
 
 const SHELL = ["bash", "--norc", "--noprofile", "-i"];
 const JOBS = "nohup sleep 600 >/dev/null 2>&1 & a=$!; sleep 600 & b=$!; disown; sleep 600 & echo jobs $a $b $!.\r";
@@ -21,7 +21,7 @@ const EXIT = { exit: ({ terminal }) => terminal.write("exit\r") };
 
 let chain;
 before(async () => {
-  chain = await startChain();
+  chain = await startChain({ sshd: { command: sshdWithTerminals() } });
 });
 after(() => chain.stop());
 

@@ -1,5 +1,5 @@
 // `saveFile` by an ordinary user, on files of other owners and groups: the same accounts have the same access after it.
-// Making such files takes root, so these tests need to be root or to have `sudo` without a password.
+// Making such files takes root. Any other user becomes root of a user namespace, over the ids that /etc/subuid lends them.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import fs from "node:fs";
@@ -16,11 +16,13 @@ const ACCOUNTS = {
   "a member of the saver's own group": [STRANGER, SAVER],
   stranger: [STRANGER, STRANGER],
 };
-const SUDO = IS_ROOT ? [] : ["sudo", "-nE"];
+const AS_ROOT = IS_ROOT ? [] : [which("unshare"), "--map-auto", "--map-root-user"];
+const LACKS_IDS =
+  "These tests need 65,536 ids for your user in /etc/subuid and /etc/subgid. See `--add-subuids` in `man usermod`.";
 const become = ([user, group]) => `${which("setpriv")} --reuid=${user} --regid=${user} --groups=${group}`;
 
 function asRoot(script, cwd) {
-  const [program, ...args] = [...SUDO, "sh", "-ec", script];
+  const [program, ...args] = [...AS_ROOT, "sh", "-ec", script];
   return output(program, args, { cwd });
 }
 
@@ -51,14 +53,14 @@ describe("a save by an ordinary user keeps who has access", () => {
   let chain;
   before(async () => {
     // This comes first, because servers that cannot be cleaned up would keep the test process alive.
-    await assert.doesNotReject(asRoot("true"), "Run these tests as root, or with `sudo` that needs no password.");
-    chain = await startChain({ sshd: { shell: `${SUDO.join(" ")} ${become(ACCOUNTS.saver)} /bin/sh` } });
+    await assert.doesNotReject(asRoot(`${become([STRANGER, OTHERS])} true`), LACKS_IDS);
+    chain = await startChain({ sshd: { shell: `${AS_ROOT.join(" ")} ${become(ACCOUNTS.saver)} /bin/sh` } });
     await asRoot(`chown ${SAVER} ${chain.sshd.home} ${chain.sshd.tmp}`);
   });
   after(async () => {
     if (!chain) return;
     await chain.connection.close();
-    await asRoot(`chown -R ${process.getuid()} .`, chain.sshd.dir);
+    await asRoot("chown -R 0:0 .", chain.sshd.dir);
     await chain.stop();
   });
 

@@ -1,8 +1,8 @@
 // Scripts that describe a program's surroundings, and ways to run them: through the product, and through plain ssh.
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { openTerminal } from "pi-env-web";
-import { output, tempDir, which } from "../support/index.mjs";
+import { IS_ROOT, output, tempDir, which } from "../support/index.mjs";
 import { Collector } from "./host.mjs";
 
 /** A `.bashrc` without the usual check for an interactive shell. It counts its runs in `~/runs`. */
@@ -29,7 +29,18 @@ export const TERMINAL_PROBE = [
 /** Leaves out the size, the speed and the UTF-8 mode, which ssh takes from the terminal that it runs in. */
 export const withoutOwnModes = (text) => text.replace(/speed .*columns \d+;|-?iutf8/g, "").replace(/\s+/g, " ");
 
-/** The arguments of a plain `ssh -t` to the test's sshd. */
+/**
+ * The `command` of an sshd that can serve `ssh -t`. sshd gives a new terminal to the group `tty`, which only root may do.
+ * Most systems mount /dev/pts so that the terminal has that group already. Elsewhere it has the user's own group, so sshd
+ * runs in a user namespace where that group is `tty`.
+ */
+export function sshdWithTerminals() {
+  const mountSetsGroup = / \/dev\/pts devpts \S*gid=/.test(readFileSync("/proc/mounts", "utf8"));
+  const namespace = IS_ROOT || mountSetsGroup ? [] : [which("unshare"), "--map-current-user", "--map-group=tty"];
+  return [...namespace, which("sshd")];
+}
+
+/** The arguments of a plain `ssh -t` to an sshd that was started with `sshdWithTerminals`. */
 export function sshArguments(sshd) {
   const options = [
     `UserKnownHostsFile=${join(sshd.dir, "known")}`,

@@ -12,6 +12,7 @@ import {
   PROBE,
   plainSsh,
   runInTerminal,
+  sshdWithTerminals,
   TERMINAL_PROBE,
   UNGUARDED_BASHRC,
   untidyLogin,
@@ -75,7 +76,7 @@ describe("a command's surroundings", { concurrency: true }, () => {
 
 describe("a terminal's surroundings", { concurrency: true }, () => {
   test("modes, signals, umask, limits, descriptors and SSH_TTY are as after ssh -t", async (t) => {
-    const { connection, sshd } = await startHost(t);
+    const { connection, sshd } = await startHost(t, {}, { command: sshdWithTerminals() });
     const theirs = await plainSsh(sshd, TERMINAL_PROBE);
     const ours = await runInTerminal(connection, { cwd: "~", argv: ["bash", "-c", TERMINAL_PROBE] });
     assert.match(theirs, /SSH_TTY names it.*icanon/s);
