@@ -66,7 +66,7 @@ export async function buildClient() {
 /** Each entry is one whole file, so no bundler can keep the API and drop its loader under `sideEffects: false`. */
 async function bundle() {
   // Not installed yet when this file is loaded on a fresh clone.
-  const { build } = await import("esbuild");
+  const { build, stop } = await import("esbuild");
   mkdirSync(DIST, { recursive: true });
   copyFileSync(MODULE, join(DIST, "core.wasm"));
   copyFileSync(join(ROOT, "node_modules/fflate/LICENSE"), join(DIST, "fflate.LICENSE"));
@@ -94,6 +94,8 @@ async function bundle() {
   }).catch(() => {
     throw new Stop("cannot bundle client-wasm/js");
   });
+  // Its helper process would otherwise stay for as long as `npm start` runs.
+  await stop();
 }
 
 /** Checking them is the linter's job. */
