@@ -12,10 +12,9 @@ if [ ! -e "$policy" ]; then
   chmod 755 "$policy"
 fi
 
-# These links are what would start a service at the next boot.
+# These links start a service at the next boot. An alias counts too: it lets the package's next upgrade start the service.
 enabled_services() {
-  find /etc/systemd/system -type l \( -path '*/multi-user.target.wants/*' -o -path '*/sockets.target.wants/*' \) \
-    2> /dev/null || true
+  find /etc/systemd/system -type l 2> /dev/null || true
 }
 before=$(enabled_services)
 
@@ -26,6 +25,6 @@ apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "$@"
 
 enabled_services | while read -r link; do
   case $(basename "$link") in
-    ssh.* | nginx.* | haproxy.* | prometheus*) echo "$before" | grep -qxF "$link" || rm "$link" ;;
+    ssh.* | sshd.* | nginx.* | haproxy.* | prometheus* | man-db.*) echo "$before" | grep -qxF "$link" || rm "$link" ;;
   esac
 done
