@@ -3,13 +3,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { startScriptedModel } from "../support/scripted-model.mjs";
 import { becomes, read, SIZES, useStage } from "./ide.mjs";
-import { CART, createProject, MENDING, TEST } from "./project.mjs";
+import { CART, createProject, FIXING, TEST } from "./project.mjs";
 
 const stage = useStage();
 
 for (const size of Object.keys(SIZES)) {
   test(`on a ${size}, a user and the agent fix a build, through an outage and a reload`, async (t) => {
-    const model = await startScriptedModel([...MENDING, { text: "I multiplied by the quantity." }]);
+    const model = await startScriptedModel([...FIXING, { text: "I multiplied by the quantity." }]);
     t.after(() => model.close());
     const { proxy, sshd } = stage.chain;
     const root = createProject(stage);

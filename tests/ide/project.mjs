@@ -70,7 +70,7 @@ export const createProject = (stage, more) => commitAll(stage.folder({ ...FILES,
 const EDIT = { oldText: "sum += item.cents;", newText: "sum += item.cents * item.quantity;" };
 
 /** Its last words depend on what the tests really printed. */
-export const MENDING = [
+export const FIXING = [
   { toolCalls: [{ name: "bash", arguments: { command: TEST } }] },
   { toolCalls: [{ name: "read", arguments: { path: "src/cart.js" } }] },
   {

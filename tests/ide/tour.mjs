@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { crc32, deflateSync } from "node:zlib";
 import { startScriptedModel } from "../support/scripted-model.mjs";
 import { becomes, writeFiles } from "./ide.mjs";
-import { createProject, MENDING, TEST } from "./project.mjs";
+import { createProject, FIXING, TEST } from "./project.mjs";
 
 /** A grey square. */
 export function png(side) {
@@ -21,7 +21,7 @@ export function png(side) {
 
 /** Calls `visit(name, ide)` at each view. `t.after` takes what must be cleaned up. */
 export async function tour(t, stage, visitorOptions, visit) {
-  const model = await startScriptedModel(MENDING);
+  const model = await startScriptedModel(FIXING);
   t.after(() => model.close());
   const { chain } = stage;
   const root = createProject(stage, { "assets/logo.png": png(160), "assets/prices.db": Buffer.alloc(5000) });

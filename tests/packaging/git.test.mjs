@@ -20,7 +20,7 @@ async function publish() {
 /** A copy of the checkout's build folder, so that only our own crates are compiled again, and not all they use. */
 async function warmBuildFolder() {
   const copy = tempDir("target");
-  for (const profile of ["release", "wasm", "wasm32-unknown-unknown/wasm"]) {
+  for (const profile of ["release", "bindgen", "wasm", "wasm32-unknown-unknown/wasm"]) {
     mkdirSync(join(copy, profile), { recursive: true });
     const parts = [".fingerprint", "build", "deps"].map((part) => join(dirname(RELEASE), profile, part));
     await output("cp", ["-Rp", ...parts.filter(existsSync), join(copy, profile)]);
@@ -30,7 +30,7 @@ async function warmBuildFolder() {
   return copy;
 }
 
-test("cargo install and npm install of a git URL give a relay and a client that run a command over ssh", async (t) => {
+test("cargo install and npm install of a git URL give a relay and a client that run a command and a job", async (t) => {
   const repository = await publish();
   t.after(() => globSync(`${RUST_HOMES.CARGO_HOME}/git/{db,checkouts}/${basename(repository)}-*`).forEach(removeDir));
   const env = { CARGO_TARGET_DIR: await warmBuildFolder(), CARGO_INCREMENTAL: "0" };
@@ -46,5 +46,7 @@ test("cargo install and npm install of a git URL give a relay and a client that 
 
   const served = await serveProject(project, join(prefix, "bin/pi-env-relay"));
   t.after(() => served.stop());
-  assert.equal(await output("node", ["program.js"], { cwd: project }), `${ANSWER}\n`);
+  for (const program of ["program.js", "job.js"]) {
+    assert.equal(await output("node", [program], { cwd: project }), `${ANSWER}\n`);
+  }
 });

@@ -96,6 +96,10 @@ for (const [runtime, [program, ...args]] of Object.entries(PROGRAMS)) {
   });
 }
 
+test("a job outlives the connection that started it", async () => {
+  assert.equal(await output("node", ["job.js"], inProject), `${ANSWER}\n`);
+});
+
 test("Node can require it from CommonJS", async () => {
   const args = ["--input-type=commonjs", "-p", 'typeof require("pi-env-web").connect'];
   assert.equal(await output("node", args, inProject), "function\n");

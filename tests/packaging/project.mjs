@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { output, ROOT, startRelay, startSshd, tempDir } from "../support/index.mjs";
 
 export const MANIFEST = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
-/** What `firstCall` in fixtures/app/call.js gives when it works. */
+/** What `firstCall` in fixtures/app/call.js gives when it works, and what job.js prints. */
 export const ANSWER = "42 over ssh";
 
 /** The path of a program among this area's packages. */
