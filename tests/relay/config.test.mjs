@@ -106,6 +106,15 @@ describe("a wrong config is named by file, line and key, with the fix", () => {
     assert.match((await withConfig(top(`tokens.public_keys = ["${one.files.key}"]`))).stderr, /openssl pkey -pubout/);
   });
 
+  test("a public key that has lost a line", async () => {
+    const path = join(tempDir("keys"), "backend.pub");
+    const { publicKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+    for (const type of ["spki", "pkcs1"]) {
+      writeFileSync(path, publicKey.export({ type, format: "pem" }).split("\n").toSpliced(3, 1).join("\n"));
+      assert.match((await withConfig(top(`tokens.public_keys = ["${path}"]`))).stderr, /openssl pkey -pubout/, type);
+    }
+  });
+
   test("a public key of a size that could verify nothing", async () => {
     const path = join(tempDir("keys"), "backend.pub");
     for (const [type, options] of Object.entries({ rsa: { modulusLength: 1024 }, ec: { namedCurve: "P-521" } })) {

@@ -8,6 +8,7 @@ use std::path::Path;
 use data_encoding::HEXLOWER;
 use jsonwebtoken::{Algorithm, DecodingKey};
 use ring::rand::{SecureRandom, SystemRandom};
+use spki::der::{AnyRef, Decode};
 use spki::{ObjectIdentifier, SubjectPublicKeyInfoRef};
 
 use crate::config::read_pem;
@@ -39,6 +40,8 @@ impl PublicKey {
         let blocks = pem::parse_many(read_pem(path)?).map_err(|_| not_a_key())?;
         let block = blocks.iter().find(|block| block.tag().ends_with("PUBLIC KEY")).ok_or_else(not_a_key)?;
         let (kind, bytes) = if block.tag() == "RSA PUBLIC KEY" {
+            // ring parses the key only when it checks a token, which is too late to report a damaged file.
+            AnyRef::from_der(block.contents()).map_err(|_| not_a_key())?;
             (RSA, block.contents())
         } else {
             let info = SubjectPublicKeyInfoRef::try_from(block.contents()).map_err(|_| not_a_key())?;
