@@ -73,9 +73,11 @@ export class Recorder implements TelemetryContext {
     if (!calls.some(({ start, end = start }) => end - start >= SLOW_MS)) return;
     // This joins the measurement that is under way, which may have begun during the transfer.
     await this.roundTrip.measure();
+    const onBusyLink = calls.filter(({ link }) => link?.busy);
+    if (onBusyLink.length === 0) return;
     const afterwards = await this.roundTrip.measure();
-    for (const call of calls) {
-      if (call.link?.busy && call.roundTripMs && afterwards) call.roundTripMs = Math.min(call.roundTripMs, afterwards);
+    for (const call of onBusyLink) {
+      if (call.roundTripMs && afterwards) call.roundTripMs = Math.min(call.roundTripMs, afterwards);
     }
     void this.publish();
   }
