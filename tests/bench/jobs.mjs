@@ -6,16 +6,10 @@ import { listJobs, openTerminal, startJob } from "pi-env-web";
 import { openHarness } from "../jobs/harness.mjs";
 import { sh, status } from "../loads/host.mjs";
 import { context, holderOf, startJobChain, waitFor } from "../support/index.mjs";
-import { median } from "./link/client.mjs";
+import { median, timed } from "./link/client.mjs";
 import { startLink } from "./link/proxy.mjs";
 
 const TERMINAL = { cols: 120, rows: 40 };
-
-async function timed(work) {
-  const began = performance.now();
-  await work();
-  return performance.now() - began;
-}
 
 async function medianOf(count, measure) {
   const values = [];

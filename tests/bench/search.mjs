@@ -9,8 +9,8 @@ import { startStage, writeFiles } from "../ide/ide.mjs";
 import { commitAll, git } from "../ide/project.mjs";
 import { status } from "../loads/host.mjs";
 import { context } from "../support/index.mjs";
-import { timed, whenShown } from "./ide/timing.mjs";
-import { median } from "./link/client.mjs";
+import { whenShown } from "./ide/shown.mjs";
+import { median, timed } from "./link/client.mjs";
 
 const FILES = 50_000;
 const ROUND_TRIP_MS = 100;

@@ -5,7 +5,7 @@ import { output, ROOT, RUST_HOMES, start, tempDir } from "../support/index.mjs";
 
 const LIMIT_SECONDS = { "The first npm start, downloads included": 240, "A second npm start": 5 };
 
-/** That of a user who has Rust and Node, with their registries but with nothing downloaded. */
+/** The environment of a user who has set up Rust and Node, and has downloaded no package yet. */
 function newcomersEnvironment() {
   const [home, cargoHome] = [tempDir("home"), tempDir("cargo")];
   const cargoConfig = join(RUST_HOMES.CARGO_HOME, "config.toml");

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { ensurePackages } from "../../scripts/lib/tools.mjs";
 import { startStage, writeFiles } from "../ide/ide.mjs";
 import { context, getOrThrow, ROOT, tempDir } from "../support/index.mjs";
-import { timed, whenShown } from "./ide/timing.mjs";
-import { median } from "./link/client.mjs";
+import { whenShown } from "./ide/shown.mjs";
+import { median, timed } from "./link/client.mjs";
 
 const ROUND_TRIP_MS = 100;
 const RUNS = 5;
@@ -32,7 +32,7 @@ async function timeIde(browser, link, folder) {
 }
 
 export default async function (report) {
-  // Playwright has the browser report every WebSocket message to it, which takes more time than the upload's own work.
+  // Playwright has the browser report every WebSocket message to it, a cost that no user has. Puppeteer can leave that out.
   await ensurePackages(join(ROOT, "tests/preview-browsers"));
   const { launch } = await import("../preview-browsers/browsers.mjs");
   const mine = tempDir("upload");

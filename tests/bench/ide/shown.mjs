@@ -1,10 +1,4 @@
-// Clocks for the benchmarks of the IDE: one for work in this process, and one for what a page shows.
-
-export async function timed(work) {
-  const began = performance.now();
-  await work();
-  return performance.now() - began;
-}
+// The moment at which a page shows a text, taken in the page so that the driver adds no delay.
 
 /** Starts to look for the text, and gives a function that waits for the time at which it appears. */
 export async function whenShown(page, text) {
