@@ -12,7 +12,7 @@ if [ ! -e "$policy" ]; then
   chmod 755 "$policy"
 fi
 
-# These links start a service at the next boot. An alias counts too: it lets the package's next upgrade start the service.
+# These links start a service at the next boot. systemd also counts a service as enabled while it has an alias.
 enabled_services() {
   find /etc/systemd/system -type l 2> /dev/null || true
 }
